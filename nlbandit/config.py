@@ -1,0 +1,208 @@
+"""Every parameter of a run, checked before any work starts."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from nlbandit.errors import BanditError
+
+STRATEGIES = ("no_initial", "with_initial", "once_network", "rare_network", "often_network")
+
+# These say where and how many, not what: runs that differ only in them are the same experiment.
+BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})
+
+
+def shipped(folder: str) -> Path:
+    """`params` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+class Config(BaseModel):
+    """The defaults are the original study's `no_initial`. `docs/parameters.md` explains each."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    # Run
+    name: str = "no_initial"
+    out: str = "figures/local"
+    overwrite: bool = False
+    seed: int = Field(default=0, ge=0)
+    n_seeds: int = Field(default=1, ge=1)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    cache_embeddings: bool = False
+
+    # Stream
+    dataset: str = "imdb"
+    text_column: str | None = None
+    label_column: str | None = None
+    n_samples: int | None = Field(default=None, ge=1)
+    split: Literal["tune", "report", "all"] | None = None
+    feedback_delay: int = Field(default=0, ge=0)
+
+    # Encoder
+    encoder: str = "google/bert_uncased_L-2_H-128_A-2"
+    tokenizer: str | None = None
+    max_length: int = Field(default=256, ge=3)
+    tail_share: float = Field(default=0.0, ge=0, le=1)
+    prefix: str = ""
+    pooling: Literal["cls", "mean"] = "cls"
+    normalize: bool = False
+
+    # Head
+    eps: float = Field(default=1.0, gt=0)
+    policy: Literal["thompson", "greedy", "ucb"] = "thompson"
+    exploration_scale: float = Field(default=1.0, ge=0)
+    noise_a0: float = Field(default=6.0, gt=1)
+    noise_b0: float = Field(default=6.0, gt=0)
+    prior_reward: float = 0.0
+    prior_scale: float = Field(default=0.0, ge=0)
+    kernel_degree: int = Field(default=1, ge=1)
+    max_support: int = Field(default=256, ge=1)
+    one_right_arm: bool = False
+
+    # Schedule
+    initial_train_steps: int = Field(default=0, ge=0)
+    initial_train_every: int = Field(default=100, ge=1)
+    min_samples_required_for_training: int | None = Field(default=None, ge=1)
+    train_growth: float = Field(default=0.0, ge=0)
+    train_at: tuple[int, ...] = ()
+
+    # Trainer
+    max_steps: int | None = Field(default=None, ge=1)
+    passes: float | None = Field(default=None, gt=0)
+    window_size: int | None = Field(default=1024, ge=1)
+    warm_start: bool = True
+    batch_size: int = Field(default=100, ge=1)
+    learning_rate: float = Field(default=1e-4, gt=0)
+    word_learning_rate: float | None = Field(default=None, gt=0)
+    learning_rate_decay: bool = False
+    weight_decay: float = Field(default=1e-5, ge=0)
+    gradient_clip: float | None = Field(default=20.0, gt=0)
+    early_stop_loss: float | None = Field(default=1e-3, ge=0)
+    loss: Literal["mse", "log"] = "mse"
+    output_from_head: bool = False
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise BanditError(" ".join(_explain(problem) for problem in error.errors())) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        field = cls.model_fields[str(info.field_name)]
+        if isinstance(value, bool) and field.annotation is not bool:
+            raise ValueError("it is not a switch, so true or false means nothing")
+        # papermill hands over `null` and `None` as strings.
+        if isinstance(value, str) and "None" in str(field.annotation):
+            return None if value.lower() in ("none", "null") else value
+        if isinstance(value, str) and info.field_name == "train_at":
+            return value.strip("[]").replace(",", " ").split()
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("name")
+    @classmethod
+    def _safe_as_a_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+            raise ValueError("it names a folder, so use letters, digits, and _ . + - after those")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.trains and not (self.max_steps or self.passes):
+            raise ValueError("the schedule has training phases, so set max_steps or passes")
+        if self.trains and self.cache_embeddings:
+            raise ValueError("cache_embeddings needs a frozen encoder, and this schedule trains")
+        if self.output_from_head and self.kernel_degree > 1:
+            raise ValueError("output_from_head needs a linear head, so kernel_degree must be 1")
+        if self.kernel_degree > 1 and not self.normalize:
+            raise ValueError("a kernel_degree above 1 needs normalize: true")
+        if min(self.train_at, default=1) < 1:
+            raise ValueError("train_at counts samples from 1")
+        return self
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str], /, **overrides: Any) -> Self:
+        """Read a parameter file, given by its path or by a shipped name, then apply overrides."""
+        path = find_params(source)
+        try:
+            values = yaml.safe_load(path.read_bytes()) or {}
+        except (OSError, yaml.YAMLError) as error:
+            raise BanditError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
+        if not isinstance(values, dict):
+            raise BanditError(f"{source} must hold lines of the form 'key: value'.")
+        return cls(**{"name": path.stem, **{str(k): v for k, v in values.items()}, **overrides})
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with some values changed."""
+        return type(self)(**{**self.model_dump(), **changes})
+
+    @property
+    def trains(self) -> bool:
+        """Whether the schedule has any training phase."""
+        initial = self.initial_train_steps >= self.initial_train_every
+        return bool(initial or self.min_samples_required_for_training or self.train_at)
+
+    def differences(self, stored: Mapping[str, Any]) -> list[str]:
+        """How a stored run's parameters differ from these. Keys it lacks count as defaults."""
+        before = Config().model_dump(mode="json") | dict(stored)
+        now = self.model_dump(mode="json")
+        return [
+            f"{key} was {value!r}, is {now.get(key)!r}"
+            for key, value in before.items()
+            if key not in BOOKKEEPING and value != now.get(key)
+        ]
+
+
+def find_params(source: str | os.PathLike[str]) -> Path:
+    """The file or folder that `source` means: one of the user's, or else a shipped one."""
+    path, params = Path(source), shipped("params")
+    # A result folder often bears its strategy's name, and must not hide the strategy.
+    if path.is_file() or params_in(path):
+        return path
+    for candidate in (params / f"{source}.yaml", params / source):
+        if candidate.exists():
+            return candidate
+    names = sorted(entry.stem for entry in params.iterdir())
+    raise BanditError(
+        f"No parameter file or strategy named '{source}'.{suggest(str(source), names)} "
+        f"Shipped: {', '.join(names)}."
+    )
+
+
+def params_in(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    reason = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"Bad parameters: {reason}."
+    key = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        return f"Unknown parameter '{key}'.{suggest(key, Config.model_fields)}"
+    return f"Bad value {problem['input']!r} for {key}: {reason[0].lower()}{reason[1:]}."

@@ -1,0 +1,77 @@
+"""From texts to embeddings, with any Hugging Face text encoder."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nlbandit import bert
+from nlbandit.config import Config
+from nlbandit.pretrained import load_pretrained, pick_device, quiet
+from nlbandit.protocols import Floats
+from nlbandit.tokens import Ids, Tokens
+
+# Tokens per forward pass. A processor is fastest while the activations stay in its cache.
+CPU_TOKENS, GPU_TOKENS = 2048, 32768
+# Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
+LENGTH_STEP = 8
+
+
+class TransformerEncoder:
+    """A pretrained transformer and its tokenizer, pooled to one vector per text."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.device = pick_device(config.device)
+        model, tokenizer = load_pretrained(config)
+        self.model = model.to(self.device)
+        self.tokens = Tokens(tokenizer, config)
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        embeddings = np.empty((len(texts), self.model.config.hidden_size))
+        with torch.inference_mode():
+            for rows, batch in self.batches(texts):
+                embeddings[rows] = batch.cpu().numpy()
+        return embeddings
+
+    def batches(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:
+        """Positions in `texts` and their embeddings, in batches of like length."""
+        ids = self.tokens(texts)
+        order = sorted(range(len(ids)), key=lambda row: -len(ids[row]))
+        budget = CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
+        start = 0
+        while start < len(order):
+            length = len(ids[order[start]])
+            if len(ids) > 1:
+                length = min(length + -length % LENGTH_STEP, self.config.max_length)
+            rows = order[start : start + max(1, budget // length)]
+            start += len(rows)
+            yield rows, self._forward([ids[row] for row in rows], length)
+
+    def save(self, folder: Path) -> None:
+        with quiet():
+            self.model.save_pretrained(folder)
+            self.tokens.tokenizer.save_pretrained(folder)
+
+    def _forward(self, batch: list[Ids], length: int) -> Tensor:
+        real = np.arange(length) < np.array([len(ids) for ids in batch])[:, None]
+        padded = np.full(real.shape, self.tokens.tokenizer.pad_token_id or 0)
+        padded[real] = np.concatenate(batch)
+        ids, mask = (torch.as_tensor(array, device=self.device) for array in (padded, real))
+
+        first_only = self.config.pooling == "cls"
+        with torch.autocast(self.device.type, torch.bfloat16, self.config.dtype == "bfloat16"):
+            if bert.has_shortcut(self.model):
+                states = bert.hidden_states(self.model, ids, mask, first_only)
+            else:
+                two_halves = self.model.config.is_encoder_decoder
+                model = self.model.get_encoder() if two_halves else self.model
+                states = model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+        states = states.float()
+        if first_only:
+            pooled = states[:, 0]
+        else:
+            pooled = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        return torch.nn.functional.normalize(pooled) if self.config.normalize else pooled

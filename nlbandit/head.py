@@ -1,0 +1,195 @@
+"""Bayesian regression from embeddings to each arm's reward. NumPy in float64; no text here."""
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.linalg.lapack import dtpqrt, dtrtrs
+
+from nlbandit.config import Config
+from nlbandit.protocols import Floats, Ints
+
+# A text joins a kernel arm's support if this share of its prior variance is new.
+MIN_NOVELTY = 1e-6
+
+
+def _solve(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
+    """LAPACK directly: scipy's checks cost more than a solve of this size."""
+    return dtrtrs(upper, right, trans=transposed)[0] if len(right) else right
+
+
+class LinearArm:
+    """One arm's posterior over weights: one block of the disjoint model.
+
+    `root` is the triangular R with RᵀR = Σ [z r]ᵀ[z r] + diag(eps, …, eps, 0). It holds the
+    precision, the mean and the residual at once. Updates are rotations, which lose no accuracy;
+    Sherman-Morrison on the covariance does when `eps` is tiny or the texts are alike.
+    """
+
+    def __init__(self, width: int, eps: float) -> None:
+        self.root: Floats = np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0]))
+        self._weights: Floats | None = None
+
+    @property
+    def weights(self) -> Floats:
+        if self._weights is None:
+            self._weights = _solve(self.root[:-1, :-1], self.root[:-1, -1])
+        return self._weights
+
+    @property
+    def precision(self) -> Floats:
+        return self.root[:-1, :-1].T @ self.root[:-1, :-1]
+
+    def update(self, z: Floats, rewards: Floats) -> None:
+        rows = np.column_stack([z, rewards])
+        self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=True)[0]
+        self._weights = None
+
+    def mean(self, z: Floats) -> Floats:
+        return z @ self.weights
+
+    def variance(self, z: Floats) -> Floats:
+        """zᵀ precision⁻¹ z for each row, in units of the reward noise."""
+        return np.square(_solve(self.root[:-1, :-1], z.T, transposed=True)).sum(axis=0)
+
+    def state(self) -> dict[str, Floats]:
+        return {"root": self.root}
+
+    def restore(self, state: dict[str, Floats]) -> None:
+        self.root, self._weights = np.asfortranarray(state["root"]), None
+
+
+class KernelArm(LinearArm):
+    """The same regression with the kernel (z·z′)^degree, in bounded memory.
+
+    The features are coordinates in the span of the arm's first `max_support` distinct texts
+    (Nyström). Up to that cap this is an exact Gaussian process. Later texts still move the
+    posterior, within that span.
+    """
+
+    def __init__(self, width: int, eps: float, degree: int, max_support: int) -> None:
+        super().__init__(0, eps)
+        self.eps, self.degree, self.max_support = eps, degree, max_support
+        self.support: Floats = np.empty((0, width))
+        self.basis: Floats = np.empty((0, 0))  # upper Cholesky factor of the support's kernel
+        self._dual: Floats | None = None
+
+    def update(self, z: Floats, rewards: Floats) -> None:
+        seen = 0
+        while seen < len(z) and len(self.support) < self.max_support:
+            super().update(self._admit(z[seen : seen + 1]), rewards[seen : seen + 1])
+            seen += 1
+        if seen < len(z):
+            super().update(self._project(z[seen:])[0], rewards[seen:])
+        self._dual = None
+
+    def mean(self, z: Floats) -> Floats:
+        if self._dual is None:
+            self._dual = _solve(self.basis, self.weights)
+        return self._kernel(z) @ self._dual
+
+    def variance(self, z: Floats) -> Floats:
+        features, outside = self._project(z)
+        return super().variance(features) + outside / self.eps
+
+    def state(self) -> dict[str, Floats]:
+        return {"root": self.root, "support": self.support, "basis": self.basis}
+
+    def restore(self, state: dict[str, Floats]) -> None:
+        super().restore(state)
+        self.support, self.basis = state["support"], np.asfortranarray(state["basis"])
+        self._dual = None
+
+    def _kernel(self, z: Floats) -> Floats:
+        cosines = z @ self.support.T
+        kernel = cosines
+        for _ in range(self.degree - 1):  # several times faster than a power
+            kernel = kernel * cosines
+        return kernel
+
+    def _project(self, z: Floats) -> tuple[Floats, Floats]:
+        """Each row's features, and the prior variance that lies outside the support's span."""
+        features = _solve(self.basis, self._kernel(z).T, transposed=True).T
+        outside = np.square(z).sum(axis=1) ** self.degree - np.square(features).sum(axis=1)
+        return features, outside.clip(min=0)
+
+    def _admit(self, z: Floats) -> Floats:
+        """The features of one row, after adding it to the support if it brings something new."""
+        features, outside = self._project(z)
+        if outside[0] < MIN_NOVELTY:
+            return features
+        features, size = np.column_stack([features, np.sqrt(outside)]), len(self.support)
+        self.support = np.vstack([self.support, z])
+        basis, root = (np.zeros((n, n), order="F") for n in (size + 1, size + 2))
+        basis[:size, :size], basis[:, size] = self.basis, features[0]
+        # Earlier texts have no part in the new direction, so it enters at its prior.
+        root[:size, :size], root[size, size] = self.root[:size, :size], self.eps**0.5
+        root[:size, -1], root[-1, -1] = self.root[:size, -1], self.root[-1, -1]
+        self.basis, self.root = basis, root
+        return features
+
+
+class BayesianHead:
+    """A posterior per arm, each with its own reward noise under a Normal-Inverse-Gamma prior.
+
+    The disjoint contextualizer makes the joint precision block-diagonal, so only the blocks are
+    kept. Each block regresses what the prior mean leaves unexplained.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.reset(np.empty((0, 0)))
+
+    def reset(self, priors: Floats) -> None:
+        self.priors = priors
+        self.counts = np.zeros(len(priors))
+        self.blocks = [self._new_block() for _ in priors]
+
+    def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
+        for arm in np.unique(arms):
+            z, paid = embeddings[arms == arm], rewards[arms == arm]
+            self.blocks[arm].update(z, paid - self.config.prior_reward - z @ self.priors[arm])
+            self.counts[arm] += len(z)
+
+    def mean(self, embeddings: Floats) -> Floats:
+        learned = np.array([block.mean(embeddings) for block in self.blocks]).T
+        return self.config.prior_reward + embeddings @ self.priors.T + learned
+
+    def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
+        a = self.config.noise_a0 + self.counts / 2
+        residual = np.array([block.root[-1, -1] for block in self.blocks])
+        root_b = np.hypot(self.config.noise_b0**0.5, residual / 2**0.5)
+        variance = np.array([block.variance(embeddings) for block in self.blocks]).T
+        # With the noise integrated out a score is Student-t, with variance b / (a − 1) · zᵀΣz.
+        return root_b * np.sqrt(variance / (a - 1)), 2 * a
+
+    def add_arm(self, prior: Floats) -> None:
+        self.priors = np.vstack([self.priors, prior])
+        self.counts = np.append(self.counts, 0)
+        self.blocks.append(self._new_block())
+
+    def remove_arm(self, arm: int) -> None:
+        self.priors = np.delete(self.priors, arm, axis=0)
+        self.counts = np.delete(self.counts, arm)
+        del self.blocks[arm]
+
+    def joint(self) -> tuple[Floats, Floats]:
+        """A linear head's mean and precision, laid out as the disjoint contextualizer has them."""
+        weights = self.priors + np.array([block.weights for block in self.blocks])
+        return weights.ravel(), block_diag(*(block.precision for block in self.blocks))
+
+    def state(self) -> dict[str, Floats]:
+        state = {"priors": self.priors, "counts": self.counts}
+        for arm, block in enumerate(self.blocks):
+            state |= {f"{arm}/{key}": array for key, array in block.state().items()}
+        return state
+
+    def restore(self, state: dict[str, Floats]) -> None:
+        self.reset(state["priors"])
+        self.counts = state["counts"]
+        for arm, block in enumerate(self.blocks):
+            block.restore({key: state[f"{arm}/{key}"] for key in block.state()})
+
+    def _new_block(self) -> LinearArm:
+        config, width = self.config, self.priors.shape[1]
+        if config.kernel_degree == 1:
+            return LinearArm(width, config.eps)
+        return KernelArm(width, config.eps, config.kernel_degree, config.max_support)

@@ -1,0 +1,124 @@
+"""Runs, and the folder that holds them. `docs/formats.md` describes the files."""
+
+import io
+import json
+import os
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nlbandit.errors import BanditError
+from nlbandit.files import sha256, write_whole
+
+FORMAT = 1
+PACKED = "steps.parquet"
+
+# A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)[=+\-@\t\r']")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One strategy on one stream: `steps` is its `seed-<n>.csv`, `info` its `seed-<n>.json`."""
+
+    name: str
+    seed: int
+    steps: pd.DataFrame
+    info: dict[str, Any]
+
+    @property
+    def avg_regret(self) -> float:
+        return float(self.steps.regret.mean())
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name}, seed {self.seed}: average regret {self.avg_regret:.3f}>"
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        """The JSON goes last and names the table's hash, so half a run never looks finished."""
+        path, table = record_path(Path(out), self.name, self.seed), _to_csv(self.steps)
+        info = self.info | {"steps_sha256": sha256(table)}
+        write_whole(path.with_suffix(".csv"), table)
+        write_whole(path, json.dumps(info, indent=1).encode() + b"\n")
+
+
+def load_runs(folder: str | os.PathLike[str]) -> list[Run]:
+    """Every finished run in a result folder. A damaged one is left out, with a warning."""
+    runs = []
+    for path in records(Path(folder)):
+        if run := read_run(path):
+            runs.append(run)
+        else:
+            warnings.warn(f"{path} is damaged and was left out. Run it again.", stacklevel=2)
+    if not runs:
+        raise BanditError(f"There are no finished runs in {folder}.")
+    return sorted(runs, key=lambda run: (run.name, run.seed))
+
+
+def record_path(out: Path, name: str, seed: int) -> Path:
+    return out / name / f"seed-{seed}.json"
+
+
+def records(out: Path, name: str = "*") -> list[Path]:
+    found = out.glob(f"{name}/seed-*.json")
+    return sorted(path for path in found if re.fullmatch(r"seed-\d+", path.stem))
+
+
+def read_run(path: Path) -> Run | None:
+    """The run that a `seed-<n>.json` records, or None if either of its files is damaged."""
+    name, seed = path.parent.name, int(path.stem.removeprefix("seed-"))
+    try:
+        info = json.loads(path.read_bytes())
+        if info["format"] <= FORMAT:
+            table = _table(path, name, seed)
+            intact = sha256(table) == info.pop("steps_sha256")
+            return Run(name, seed, _from_csv(table), info) if intact else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    raise BanditError(f"{path} has format {info['format']}, from a newer nlbandit. Upgrade.")
+
+
+def pack(folder: Path) -> None:
+    """Swap a folder's per-seed tables for one small Parquet file, as published studies do."""
+    runs = sorted(load_runs(folder), key=lambda run: (run.seed, run.name))
+    steps = pd.concat([run.steps.assign(name=run.name, seed=run.seed) for run in runs])
+    # Plain values in large pages let zstd see that runs of one seed share their stream.
+    content = steps.to_parquet(
+        index=False,
+        compression="zstd",
+        compression_level=19,
+        use_dictionary=["name", "arm", "reward", "regret", "trained", "seed"],
+        data_page_size=2**23,
+        max_rows_per_page=2**20,
+    )
+    write_whole(folder / PACKED, content)
+    for run in runs:
+        record_path(folder, run.name, run.seed).with_suffix(".csv").unlink(missing_ok=True)
+
+
+def _table(path: Path, name: str, seed: int) -> bytes:
+    if path.with_suffix(".csv").exists():
+        # git and editors on Windows change line ends, which is no damage.
+        return path.with_suffix(".csv").read_bytes().replace(b"\r\n", b"\n")
+    packed = path.parent.parent / PACKED
+    return _to_csv(_unpack(packed.read_bytes())[name, seed])
+
+
+@lru_cache(maxsize=1)
+def _unpack(content: bytes) -> dict[Any, pd.DataFrame]:
+    runs = pd.read_parquet(io.BytesIO(content)).groupby(["name", "seed"])
+    return {key: steps.drop(columns=["name", "seed"]) for key, steps in runs}
+
+
+def _to_csv(steps: pd.DataFrame) -> bytes:
+    safe = {arm: f"'{arm}" if _FORMULA.match(arm) else arm for arm in steps.arm.unique()}
+    return steps.assign(arm=steps.arm.map(safe)).to_csv(index=False, lineterminator="\n").encode()
+
+
+def _from_csv(table: bytes) -> pd.DataFrame:
+    steps = pd.read_csv(io.BytesIO(table), dtype={"arm": str}, keep_default_na=False)
+    return steps.assign(arm=steps.arm.str.removeprefix("'"))

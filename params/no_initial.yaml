@@ -1,0 +1,3 @@
+# The encoder stays as pretrained. Only the head learns.
+name: no_initial
+tokenizer: bert-base-uncased
