@@ -51,8 +51,8 @@ class NeuralLinear:
         schedule: Schedule | None = None,
         encoder: Encoder | None = None,
     ) -> None:
-        described = as_arms(arms)
         self.config = config = config or Config()
+        described = as_arms(arms, config)
         self.seed = config.seed if seed is None else config.replace(seed=seed).seed
         self.schedule = schedule or PhaseSchedule(config)
         self.encoder = encoder or TransformerEncoder(config)
@@ -206,8 +206,8 @@ class NeuralLinear:
 
     def add_arm(self, name: str, description: str | None = None) -> None:
         with self.lock:
-            as_arms([*self.arms, name])
-            self.learner.add_arm(str(name), as_arms({name: description})[str(name)])
+            as_arms([*self.arms, name], self.config)  # refuses a second one of that name
+            self.learner.add_arm(str(name), as_arms({name: description}, self.config)[str(name)])
 
     def remove_arm(self, name: str) -> None:
         """Stop offering an arm. Its late rewards are still recorded, and count if it returns."""

@@ -52,7 +52,7 @@ def _attend(attention: Any, x: Tensor, bias: Tensor | None) -> Tensor:
 def _attend_from_first(attention: Any, x: Tensor, bias: Tensor | None) -> Tensor:
     """With one query, no token needs a key or a value of its own.
 
-    q·(Kx) is (Kᵀq)·x, and Σ p Vx is V Σ p x. The key's bias shifts all scores alike, so it drops out.
+    q·(Kx) is (Kᵀq)·x, and Σ p Vx is V Σ p x. The key's bias shifts all scores alike and drops out.
     """
     heads = (attention.num_attention_heads, -1)
     query = attention.query(x[:, 0]).unflatten(-1, heads)  # (batch, heads, head width)

@@ -74,6 +74,7 @@ class Config(BaseModel):
     noise_b0: float = Field(default=6.0, gt=0)
     prior_reward: float = 0.0
     prior_scale: float = Field(default=0.0, ge=0)
+    descriptions: str = ""
     kernel_degree: int = Field(default=1, ge=1)
     max_support: int = Field(default=256, ge=1)
     one_right_arm: bool = False
@@ -136,6 +137,8 @@ class Config(BaseModel):
             raise ValueError("output_from_head needs a linear head, so kernel_degree must be 1")
         if self.kernel_degree > 1 and not self.normalize:
             raise ValueError("a kernel_degree above 1 needs normalize: true")
+        if any(":" not in line for line in self.descriptions.splitlines() if line.strip()):
+            raise ValueError("each line of descriptions must have the form 'arm: description'")
         if min(self.train_at, default=1) < 1:
             raise ValueError("train_at counts samples from 1")
         return self
@@ -161,6 +164,13 @@ class Config(BaseModel):
         """Whether the schedule has any training phase."""
         initial = self.initial_train_steps >= self.initial_train_every
         return bool(initial or self.min_samples_required_for_training or self.train_at)
+
+    def describe(self, arm: str) -> str:
+        """An arm's line in `descriptions`, or else its name read as words."""
+        for line in self.descriptions.splitlines():
+            if line.strip().casefold().startswith(f"{arm}:".casefold()):
+                return line.strip()[len(arm) + 1 :].strip()
+        return arm.replace("_", " ")
 
     def differences(self, stored: Mapping[str, Any]) -> list[str]:
         """How a stored run's parameters differ from these. Keys it lacks count as defaults."""

@@ -43,7 +43,7 @@ class Dataset:
 
     @cached_property
     def arms(self) -> list[str]:
-        return sorted(set(self.labels))
+        return sorted(set(self.labels), key=str.casefold)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -70,6 +70,11 @@ class Stream:
     config: Config  # with `split` and `n_samples` filled in
     source: str
     fingerprint: str  # of the whole data set
+
+    def provenance(self) -> dict[str, str]:
+        """Runs with the same `stream` saw the same texts in the same order, and can be paired."""
+        order = sha256(json.dumps([self.fingerprint, self.ids]).encode())[:16]
+        return {"source": self.source, "fingerprint": self.fingerprint, "stream": order}
 
     def __len__(self) -> int:
         return len(self.texts)

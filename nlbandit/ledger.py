@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nlbandit.config import Config
 from nlbandit.errors import BanditError
 
 Id = int | str
@@ -130,14 +131,14 @@ def as_rewards(values: Any) -> list[float]:
     return [float(reward) for reward in rewards]
 
 
-def as_arms(arms: Iterable[Any] | Mapping[Any, str | None]) -> dict[str, str]:
-    """Each arm's name and description. Without a description, the name is read as words."""
+def as_arms(arms: Iterable[Any] | Mapping[Any, str | None], config: Config) -> dict[str, str]:
+    """Each arm's name and description. The config describes those that come without one."""
     given = arms.items() if isinstance(arms, Mapping) else [(arm, None) for arm in as_list(arms)]
     described: dict[str, str] = {}
     for arm, description in given:
         if str(arm) in described:
             raise BanditError(f"The arm {arm!r} is named twice.")
-        described[str(arm)] = description or str(arm).replace("_", " ")
+        described[str(arm)] = description or config.describe(str(arm))
     if not 1 <= len(described) <= MAX_ARMS:
         raise BanditError(f"An agent takes 1 to {MAX_ARMS:,} arms, not {len(described):,}.")
     as_texts(described.values())

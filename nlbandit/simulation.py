@@ -1,7 +1,6 @@
 """Play a stream to an agent. The labels stay here: the agent gets texts and its own rewards."""
 
 import importlib.metadata
-import json
 import os
 import platform
 import time
@@ -16,7 +15,6 @@ import torch
 from nlbandit.agent import NeuralLinear
 from nlbandit.data import Stream
 from nlbandit.errors import BanditError
-from nlbandit.files import sha256
 from nlbandit.ledger import Id
 from nlbandit.results import FORMAT, Run
 
@@ -55,11 +53,7 @@ def simulate(
     info = {
         "format": FORMAT,
         "parameters": config.model_dump(mode="json", exclude={"out", "overwrite", "n_seeds"}),
-        "data": {
-            "source": stream.source,
-            "fingerprint": stream.fingerprint,
-            "stream": sha256(json.dumps([stream.fingerprint, stream.ids]).encode())[:16],
-        },
+        "data": stream.provenance(),
         "versions": _versions(),
         "hardware": _hardware(agent),
         "seconds": round(time.perf_counter() - started, 3),

@@ -16,7 +16,7 @@ Ids = NDArray[np.int32]
 
 
 class Tokens:
-    """Calls a Hugging Face tokenizer, and keeps the start and the end of a text that is too long."""
+    """Calls a Hugging Face tokenizer, and keeps the start and end of a text that is too long."""
 
     def __init__(self, tokenizer: Any, config: Config) -> None:
         self.tokenizer, self.prefix = tokenizer, config.prefix

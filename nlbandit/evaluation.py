@@ -1,0 +1,107 @@
+"""Estimate an agent's reward from the decisions of another, without deploying it."""
+
+import ast
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlbandit.agent import NeuralLinear
+from nlbandit.errors import BanditError
+from nlbandit.head import BayesianHead
+from nlbandit.ledger import as_list, as_rewards, as_texts
+from nlbandit.policy import Mask, score
+from nlbandit.protocols import Floats, Ints
+from nlbandit.stats import interval
+
+FOLDS = 5
+COLUMNS = ("text", "arm", "probability", "reward")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Mean reward per decision, with a 95% interval."""
+
+    value: float
+    ci_low: float
+    ci_high: float
+    n_rows: int
+    effective_rows: float  # what the log is worth once its rows are weighted to this agent
+
+
+def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
+    """A doubly robust estimate of what `agent`, as it is now, would earn on a `history()`."""
+    log = _paid_rows(log)
+    texts, rewards = as_texts(log.text), np.array(as_rewards(log.reward))
+    logged = log.probability.to_numpy(dtype=float)
+    with agent.lock:
+        arms, embeddings, priors = agent.arms, agent.embed(texts), agent.learner.priors()
+        scores = score(agent.head, embeddings, agent.config)
+        known = {sample.text for sample in agent.learner.samples}
+    offers = log["allowed"] if "allowed" in log else [None] * len(log)
+    chances = np.array([s.chances(_mask(o, arms)) for s, o in zip(scores, offers, strict=True)])
+
+    # A logged arm that the agent lacks has position −1. The agent never picks it.
+    chosen, rows = pd.Index(arms).get_indexer(log.arm.astype(str)), np.arange(len(log))
+    agrees = np.where(chosen >= 0, chances[rows, chosen], 0)
+    weights = agrees / logged
+    expected = _cross_fit(BayesianHead(agent.config), priors, embeddings, chosen, rewards)
+    # The model's guess, corrected by its error wherever the log shows what really happened.
+    terms = (chances * expected).sum(axis=1) + weights * (rewards - expected[rows, chosen])
+
+    effective = float(weights.sum() ** 2 / max(np.square(weights).sum(), 1e-300))
+    unseen = max(float(np.mean((logged > 0.999) * (1 - agrees))), 1 - float(interval(weights)[2]))
+    if unseen > 0.02 or effective < 0.05 * len(log):
+        _warn(
+            f"The log covers this agent's choices poorly: {max(unseen, 0):.0%} of them had next to "
+            f"no chance in it, and its {len(log)} rows are worth {effective:.0f}. The estimate "
+            "leans on the reward model, and its interval may miss. Log with more exploration."
+        )
+    if seen := sum(text in known for text in texts):
+        _warn(
+            f"The agent has learned from {seen} of the log's {len(log)} texts, which flatters it."
+        )
+    value, low, high = map(float, interval(terms))
+    return Estimate(value, low, high, len(log), effective)
+
+
+def _cross_fit(
+    model: BayesianHead, priors: Floats, embeddings: Floats, arms: Ints, rewards: Floats
+) -> Floats:
+    """Each row's expected rewards, from a model that was fitted to the other folds."""
+    expected, fold = np.empty((len(arms), len(priors))), np.arange(len(arms)) % FOLDS
+    for held_out in (fold == number for number in np.unique(fold)):
+        rest = ~held_out & (arms >= 0)
+        model.reset(priors)
+        model.update(embeddings[rest], arms[rest], rewards[rest])
+        expected[held_out] = model.mean(embeddings[held_out])
+    return expected.clip(rewards.min(), rewards.max())
+
+
+def _paid_rows(log: pd.DataFrame) -> pd.DataFrame:
+    log = pd.DataFrame(log)
+    if missing := [column for column in COLUMNS if column not in log]:
+        raise BanditError(f"The log lacks these columns of history(): {', '.join(missing)}.")
+    paid = log[log.reward.notna()]
+    if len(paid) < 2:
+        raise BanditError(f"An estimate needs at least 2 rows with a reward, not {len(paid)}.")
+    if not pd.to_numeric(paid.probability, errors="coerce").between(0, 1, "right").all():
+        raise BanditError("Each probability in the log must be above 0 and at most 1.")
+    if len(paid) < len(log):
+        _warn(f"Left out {len(log) - len(paid)} of {len(log)} rows that have no reward.", depth=4)
+    return paid
+
+
+def _mask(allowed: Any, arms: list[str]) -> Mask:
+    if isinstance(allowed, str) and allowed.startswith("["):  # a history that went through CSV
+        allowed = ast.literal_eval(allowed)
+    names = set(arms if pd.isna(allowed) is True else map(str, as_list(allowed)))
+    if names.isdisjoint(arms):
+        raise BanditError(f"A row of the log allows none of the agent's arms: {sorted(names)}.")
+    return np.array([arm in names for arm in arms])
+
+
+def _warn(message: str, depth: int = 3) -> None:
+    warnings.warn(message, stacklevel=depth)

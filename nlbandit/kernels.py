@@ -1,0 +1,59 @@
+"""Execute `run.ipynb` with papermill, in a kernel of this very Python."""
+
+import logging
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from nlbandit.config import Config, shipped
+
+
+def execute(config: Config, environment: dict[str, str], scratch: Path) -> str | None:
+    """Run one strategy into `<name>.ipynb`. Returns what went wrong, if anything did."""
+
+    class Kernel(AsyncKernelManager):
+        def __init__(self, **settings: Any) -> None:
+            # With no folders to search, "python3" cannot be some other environment's kernel.
+            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
+            if os.name == "posix":  # kernels that start together can pick the same TCP port
+                self.transport, self.ip = "ipc", str(scratch / "ipc")
+
+        async def start_kernel(self, **options: Any) -> None:
+            options |= {"env": os.environ | environment, "stderr": subprocess.DEVNULL}
+            await super().start_kernel(**options)
+
+    out = Path(config.out)
+    unfinished = out / f"{config.name}.unfinished.ipynb"
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    try:
+        papermill.execute_notebook(
+            _literal(shipped("notebooks") / "run.ipynb"),
+            _literal(unfinished),
+            config.model_dump(mode="json"),
+            kernel_name="python3",
+            kernel_manager_class=Kernel,
+            progress_bar=False,
+            start_timeout=300,
+        )
+        unfinished.replace(out / f"{config.name}.ipynb")
+    except papermill.PapermillExecutionError as error:
+        cause = error.evalue if error.ename == "BanditError" else f"{error.ename}: {error.evalue}"
+    except DeadKernelError:
+        cause = "Its kernel died: it was killed, or ran out of memory."
+    except (OSError, RuntimeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+    else:
+        return None
+    return f"{config.name} failed. {cause} Its notebook: {unfinished}"
+
+
+def _literal(path: Path) -> str:
+    """papermill fills in `{parameter}` in a path."""
+    return re.sub(r"[{}]", r"\g<0>\g<0>", str(path.absolute()))

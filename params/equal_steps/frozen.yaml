@@ -1,0 +1,2 @@
+# The control: the same head, and no training.
+name: frozen
