@@ -11,7 +11,7 @@ from nlbandit.files import cache_folder
 from nlbandit.protocols import Floats
 
 BLOCK = 512
-SETTINGS = {"max_length", "tail_share", "prefix", "pooling", "normalize", "dtype"}
+SETTINGS = {"max_length", "tail_share", "chunk_length", "prefix", "pooling", "normalize", "dtype"}
 
 
 class CachedEncoder:

@@ -62,6 +62,7 @@ class Config(BaseModel):
     tokenizer: str | None = None
     max_length: int = Field(default=256, ge=3)
     tail_share: float = Field(default=0.0, ge=0, le=1)
+    chunk_length: int | None = Field(default=None, ge=1)
     prefix: str = ""
     pooling: Literal["cls", "mean"] = "cls"
     normalize: bool = False
@@ -148,11 +149,16 @@ class Config(BaseModel):
         """Read a parameter file, given by its path or by a shipped name, then apply overrides."""
         path = find_params(source)
         try:
-            values = yaml.safe_load(path.read_bytes()) or {}
+            content = path.read_bytes()
+            values = yaml.safe_load(content) or {}
         except (OSError, yaml.YAMLError) as error:
             raise BanditError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
         if not isinstance(values, dict):
             raise BanditError(f"{source} must hold lines of the form 'key: value'.")
+        # YAML would quietly keep the last of two values.
+        keys = [key.value for key, _ in yaml.compose(content).value] if values else []
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise BanditError(f"{source} sets '{twice[0]}' twice.")
         return cls(**{"name": path.stem, **{str(k): v for k, v in values.items()}, **overrides})
 
     def replace(self, **changes: Any) -> Self:

@@ -1,11 +1,14 @@
 """From texts to embeddings, with any Hugging Face text encoder."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from nlbandit import bert
 from nlbandit.config import Config
@@ -38,17 +41,20 @@ class TransformerEncoder:
 
     def batches(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:
         """Positions in `texts` and their embeddings, in batches of like length."""
-        ids = self.tokens(texts)
-        order = sorted(range(len(ids)), key=lambda row: -len(ids[row]))
+        chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
+        order = sorted(range(len(texts)), key=lambda row: (-len(chunks[row]), -len(chunks[row][0])))
         budget = CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
-        start = 0
-        while start < len(order):
-            length = len(ids[order[start]])
-            if len(ids) > 1:
-                length = min(length + -length % LENGTH_STEP, self.config.max_length)
-            rows = order[start : start + max(1, budget // length)]
-            start += len(rows)
-            yield rows, self._forward([ids[row] for row in rows], length)
+        for n_chunks, group in groupby(order, key=lambda row: len(chunks[row])):
+            waiting = deque(group)
+            while waiting:
+                length = len(chunks[waiting[0]][0])
+                if len(texts) > 1:
+                    length = min(length + -length % LENGTH_STEP, self.config.max_length)
+                size = min(len(waiting), max(1, budget // (length * n_chunks)))
+                rows = [waiting.popleft() for _ in range(size)]
+                pooled = self._forward([ids for row in rows for ids in chunks[row]], length)
+                pooled = pooled.unflatten(0, (size, n_chunks)).mean(1)
+                yield rows, F.normalize(pooled) if self.config.normalize else pooled
 
     def save(self, folder: Path) -> None:
         with quiet():
@@ -71,7 +77,5 @@ class TransformerEncoder:
                 states = model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
         states = states.float()
         if first_only:
-            pooled = states[:, 0]
-        else:
-            pooled = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-        return torch.nn.functional.normalize(pooled) if self.config.normalize else pooled
+            return states[:, 0]
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

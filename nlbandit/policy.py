@@ -11,7 +11,7 @@ from nlbandit.protocols import Floats, Head
 
 Mask = NDArray[np.bool_]
 
-_GRID = np.linspace(0, 1, 160)
+_GRID = np.linspace(0, 1, 81)
 _TINY = 1e-300
 
 
@@ -71,6 +71,12 @@ def _chance_of_highest(centre: Floats, scale: Floats, dof: Floats) -> Floats:
     low, high = np.arcsinh(low / unit), np.arcsinh(high / unit)
     grid = unit * np.sinh(low + (high - low) * _GRID)
     log_cdf = np.log(stdtr(dof, (grid[:, None] - centre) / scale).clip(min=_TINY))  # (grid, arms)
+    fine, coarse = _share_out(log_cdf), _share_out(log_cdf[::2])
+    # Richardson's extrapolation, as a ratio so that no chance turns negative.
+    return fine * np.cbrt((fine / coarse).clip(0.5, 2))
+
+
+def _share_out(log_cdf: Floats) -> Floats:
     steps = np.diff(log_cdf, axis=0)
     shares = steps / steps.sum(axis=1, keepdims=True).clip(min=_TINY)
     return (np.diff(np.exp(log_cdf.sum(axis=1))) @ shares).clip(min=_TINY)

@@ -1,5 +1,6 @@
 """From texts to token ids, cut to length."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -30,6 +31,7 @@ class Tokens:
         n_prefix = len(tokenizer.tokenize(config.prefix))
         if n_prefix >= self._room:
             raise BanditError(f"max_length {config.max_length} leaves no room after the prefix.")
+        self._n_prefix, self._chunk_length = n_prefix, config.chunk_length
         self._tail = round((self._room - n_prefix) * config.tail_share)
 
         backend = getattr(tokenizer, "backend_tokenizer", None)
@@ -49,6 +51,14 @@ class Tokens:
     def keep(self, texts: Sequence[str]) -> None:
         """Remember the ids of texts that training will read again and again."""
         self._kept.update(zip(texts, self(texts), strict=True))
+
+    def chunks(self, ids: Ids) -> list[Ids]:
+        """A text in equal parts of at most `chunk_length`, each with the prefix and markers."""
+        start, end = len(self._opening) + self._n_prefix, len(ids) - len(self._closing)
+        if self._chunk_length is None or end - start <= self._chunk_length:
+            return [ids]
+        parts = np.array_split(ids[start:end], math.ceil((end - start) / self._chunk_length))
+        return [np.concatenate([ids[:start], part, ids[end:]]) for part in parts]
 
     def _encode(self, texts: Sequence[str]) -> list[Ids]:
         texts = [self.prefix + text for text in texts]

@@ -1,0 +1,129 @@
+"""calvera 1.0.2 itself, with the real BERT-tiny, on this project's streams.
+
+calvera needs an environment of its own, so this file is run twice: by you, and then by that
+environment's Python, which reads the stream from standard input and prints the choices.
+
+    make calvera
+"""
+
+import argparse
+import json
+import logging
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+CALVERA_PYTHON = ".venv/calvera/bin/python"
+
+
+def run_calvera(python: str, strategy: str, per_round: int, lazy: bool, **overrides: Any) -> Any:
+    """One of our strategies, played by calvera. Returns a `Run`."""
+    from recording import record
+
+    from nlbandit import Config, load_stream
+
+    stream = load_stream(Config.load(strategy, **overrides))
+    job = {
+        "config": stream.config.model_dump(mode="json"),
+        "texts": stream.texts,
+        "labels": [stream.arms.index(label) for label in stream.labels],
+        "per_round": per_round,
+        "lazy": lazy,
+        "threads": torch.get_num_threads(),
+    }
+    command = [python, __file__, "--play"]
+    printed = subprocess.check_output(command, input=json.dumps(job), text=True)
+    result = json.loads(printed.splitlines()[-1])
+    name = f"calvera_{strategy}" + "_lazy" * lazy
+    settings = {"strategy": strategy, "per_round": per_round, "lazy_uncertainty_update": lazy}
+    arms = [stream.arms[arm] for arm in result["arms"]]
+    return record(name, stream, arms, settings, result["seconds"], result["cpu_seconds"])
+
+
+def play(job: dict[str, Any]) -> dict[str, Any]:
+    import lightning
+    from calvera.bandits import NeuralLinearBandit
+    from calvera.utils.data_storage import ListDataBuffer, SlidingWindowRetrievalStrategy
+    from transformers import AutoModel, AutoTokenizer
+
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    config, size = job["config"], job["per_round"]
+    torch.set_num_threads(job["threads"])
+    torch.manual_seed(config["seed"])
+    tokenizer = AutoTokenizer.from_pretrained(config["tokenizer"])
+
+    class Cls(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.bert = AutoModel.from_pretrained(config["encoder"])
+
+        def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+            self.bert.eval()  # dropout off, as in our runs
+            ids, mask = ids.reshape(len(ids), -1), mask.reshape(len(mask), -1)
+            return self.bert(input_ids=ids, attention_mask=mask).last_hidden_state[:, 0]
+
+    bandit = NeuralLinearBandit(
+        Cls(),
+        ListDataBuffer(SlidingWindowRetrievalStrategy(config["window_size"])),
+        n_embedding_size=128,
+        contextualization_after_network=True,
+        n_arms=2,
+        min_samples_required_for_training=config["min_samples_required_for_training"],
+        initial_train_steps=config["initial_train_steps"],
+        train_batch_size=config["batch_size"],
+        learning_rate=config["learning_rate"],
+        weight_decay=config["weight_decay"],
+        early_stop_threshold=config["early_stop_loss"],
+        eps=config["eps"],
+        lazy_uncertainty_update=job["lazy"],
+    )
+    started, cpu_started, arms = time.perf_counter(), time.process_time(), []
+    for start in range(0, len(job["texts"]), size):
+        tokens = tokenizer(
+            job["texts"][start : start + size],
+            max_length=config["max_length"],
+            padding="max_length",
+            truncation=True,
+            return_tensors="pt",
+        )
+        inputs = tokens["input_ids"][:, None], tokens["attention_mask"][:, None]
+        with torch.no_grad():
+            chosen, _ = bandit(inputs)
+            right = chosen.argmax(1) == torch.tensor(job["labels"][start : start + size])
+            bandit.record_feedback(inputs, right.float()[:, None], chosen)
+        arms += chosen.argmax(1).tolist()
+        trains = bandit.should_train_network
+        lightning.Trainer(
+            max_epochs=1,
+            max_steps=config["max_steps"] if trains else -1,
+            gradient_clip_val=config["gradient_clip"] if trains else None,
+            accelerator="cpu",
+            barebones=True,
+        ).fit(bandit)
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    return {"arms": arms, "seconds": seconds, "cpu_seconds": cpu_seconds}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", default=CALVERA_PYTHON, help="a Python that has calvera")
+    parser.add_argument("--out", type=Path, default=Path("figures/local/calvera"))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--play", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.play:
+        return print(json.dumps(play(json.load(sys.stdin))))
+    for strategy, lazy in [("with_initial", False), ("no_initial", False), ("with_initial", True)]:
+        run = run_calvera(args.python, strategy, per_round=100, lazy=lazy, seed=args.seed)
+        run.save(args.out)
+        print(run, flush=True)
+
+
+if __name__ == "__main__":
+    main()

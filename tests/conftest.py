@@ -1,0 +1,55 @@
+import pandas as pd
+import pytest
+import torch
+from helpers import ARMS, FILLER, TOPICS, Words, tickets
+from hypothesis import settings
+from transformers import BertConfig, BertModel, BertTokenizer
+
+from nlbandit import Config, NeuralLinear
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def small_bert(tmp_path_factory):
+    """A folder with a random BERT of 16 dimensions that knows the words of `tickets`."""
+    folder = tmp_path_factory.mktemp("bert")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *FILLER, *ARMS]
+    words += [word for topic in TOPICS.values() for word in topic]
+    BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "max_position_embeddings": 32}
+    layout = {"num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.2}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        BertModel(BertConfig(vocab_size=len(words), **sizes, **layout)).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tickets_csv(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "tickets.csv"
+    texts, labels = tickets(120)
+    pd.DataFrame({"text": texts, "label": labels}).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def frozen(small_bert, tickets_csv):
+    return Config(encoder=small_bert, max_length=24, dataset=tickets_csv, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def training(frozen):
+    """A phase of 3 steps after every 20 samples."""
+    return frozen.replace(
+        min_samples_required_for_training=20, max_steps=3, batch_size=8, learning_rate=0.003
+    )
+
+
+@pytest.fixture
+def make_agent():
+    def make(arms=ARMS, seed=0, **values):
+        return NeuralLinear(arms, Config(**values), seed, encoder=Words())
+
+    return make

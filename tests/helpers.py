@@ -1,0 +1,45 @@
+"""Small stand-ins, so that most tests need no download and take milliseconds."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+TOPICS = {
+    "billing": ["invoice", "charge", "refund", "price"],
+    "delivery": ["parcel", "courier", "late", "address"],
+    "login": ["password", "locked", "account", "code"],
+}
+FILLER = ["my", "the", "is", "please", "help", "with", "today", "again"]
+ARMS = list(TOPICS)
+
+
+def tickets(n, seed=0):
+    """Made-up texts whose label follows from their words."""
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(ARMS, n).tolist()
+    words = [[*rng.choice(TOPICS[a], 2), *rng.choice(FILLER, rng.integers(3, 9))] for a in labels]
+    return [" ".join(rng.permutation(text)) for text in words], labels
+
+
+class Words:
+    """An encoder with no network: the sum of a fixed random vector per word, at unit length."""
+
+    def embed(self, texts):
+        rows = [sum(map(self.vector, text.split()), np.full(24, 0.3)) for text in texts]
+        rows = np.reshape(rows, (len(texts), 24))
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    @staticmethod
+    def vector(word):
+        return np.random.default_rng(zlib.crc32(word.encode())).normal(size=24)
+
+
+def play(agent, texts, labels):
+    """Decide and pay one text at a time. Returns the decisions."""
+    decisions = []
+    for text, label in zip(texts, labels, strict=True):
+        decisions.append(agent.act(text))
+        agent.observe(decisions[-1].id, float(decisions[-1].arm == label))
+    return decisions

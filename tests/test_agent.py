@@ -1,0 +1,175 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ARMS, Words, play, tickets
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit.ledger import MAX_TEXT
+
+TEXTS, LABELS = tickets(60)
+ROUTER = {"kernel_degree": 3, "normalize": True, "prior_scale": 1}
+
+
+@given(st.permutations(range(12)), st.sampled_from([{}, ROUTER]))
+def test_the_order_of_rewards_and_their_repeats_do_not_matter(order, kind):
+    ordered, shuffled = (NeuralLinear(ARMS, Config(**kind), encoder=Words()) for _ in range(2))
+    ids = [decision.id for decision in ordered.act(TEXTS[:12])]
+    shuffled.act(TEXTS[:12])
+    ordered.observe(ids, range(12))
+    for row in [*order, *order[:4]]:
+        shuffled.observe(ids[row], row)
+    assert_frame_equal(shuffled.predict(TEXTS[:5]), ordered.predict(TEXTS[:5]), atol=1e-7)
+
+
+def test_a_reward_that_arrives_after_a_phase_meets_the_new_encoder(training):
+    agent = NeuralLinear(ARMS, training)
+    early = agent.act("late parcel")
+    play(agent, TEXTS[:20], LABELS[:20])
+    agent.observe(early.id, 5.0)
+    found = agent.predict(TEXTS)
+    agent.learner.rebuild()
+    assert len(agent.phases) == 1
+    assert_frame_equal(found, agent.predict(TEXTS), atol=1e-4)
+
+
+def test_a_phase_can_be_kept_out_of_a_request(training):
+    agent = NeuralLinear(ARMS, training)
+    agent.observe([d.id for d in agent.act(TEXTS[:25])], [1] * 25, train=False)
+    assert agent.phases == []
+    assert agent.train().after == 25
+    assert agent.train() is None
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: a.observe(["open", "nobody"], [1, 1]), "Unknown decision id 'nobody'"),
+        (lambda a: a.observe(["open", "paid"], [1, 0]), "Conflicting rewards"),
+        (lambda a: a.observe(["open", "open"], [1, 0]), "Conflicting rewards"),
+        (lambda a: a.observe(["open", "gone"], [1, 1]), "expired"),
+        (lambda a: a.observe(["paid", "open"], [1, float("nan")]), "finite number"),
+        (lambda a: a.observe("open", float("inf")), "finite number"),
+        (lambda a: a.observe("open", "1"), "finite number"),
+        (lambda a: a.observe(["open", "paid"], [1]), "equally many"),
+        (lambda a: a.expire(["open", "nobody"]), "Unknown decision id"),
+        (lambda a: a.act(["a", "b"], id=["new", "open"]), "is taken"),
+        (lambda a: a.act(["a", None]), "must be a string"),
+        (lambda a: a.act("a\ud800"), "not valid Unicode"),
+        (lambda a: a.act("a" * (MAX_TEXT + 1)), "The limit is"),
+        (lambda a: a.act("a", allowed=["biling"]), "Did you mean 'billing'"),
+        (lambda a: a.act("a", allowed=[]), "no arm"),
+        (lambda a: a.learn(["a", "b"], ["login", "sales"], [1, 1]), "Unknown arm 'sales'"),
+        (lambda a: a.learn_labels(["a", "b"], ["login"]), "equally many"),
+        (lambda a: a.add_arm("login"), "named twice"),
+        (lambda a: a.remove_arm("sales"), "Unknown arm"),
+        (lambda a: a.train(force=True), "cannot be trained"),
+    ],
+)
+def test_bad_input_raises_before_anything_changes(make_agent, call, message):
+    agent, twin = make_agent(), make_agent()
+    for each in (agent, twin):
+        each.act(TEXTS[:3], id=["open", "paid", "gone"])
+        each.observe("paid", 1)
+        each.expire(["gone"])
+    with pytest.raises(BanditError, match=message):
+        call(agent)
+    assert agent.pending == ["open"]
+    assert play(agent, TEXTS, LABELS) == play(twin, TEXTS, LABELS)
+    assert_frame_equal(agent.history(), twin.history())
+
+
+def test_any_finite_reward_works_unless_a_setting_needs_less(make_agent):
+    agent = make_agent()
+    agent.learn(TEXTS[:3], ARMS, [-1e200, 1e-200, np.True_])
+    assert np.isfinite(agent.predict(TEXTS)[["mean", "sd", "probability"]]).all(axis=None)
+    for setting, message in [({"loss": "log"}, "from 0 to 1"), ({"one_right_arm": True}, "0 or 1")]:
+        with pytest.raises(BanditError, match=message):
+            make_agent(**setting).learn(["a"], ["login"], [2])
+
+
+@pytest.mark.parametrize(
+    ("arms", "reward", "taught"),
+    [(ARMS, 1, [0.75, 0.25, 0.25]), (ARMS, 0, [0.25, 0.5, 0.5]), (ARMS[:2], 0, [0.25, 0.75])],
+)
+def test_one_right_arm_teaches_only_what_follows_from_the_reward(make_agent, arms, reward, taught):
+    agent = make_agent(arms, one_right_arm=True, prior_reward=0.5)
+    agent.learn(["a"], ["billing"], [reward])
+    assert_allclose(agent.predict("a")["mean"], taught)
+
+
+def test_history_and_ids(make_agent):
+    agent = make_agent()
+    agent.act("mine", id=np.int64(2), allowed="login")
+    agent.act(pd.Series(["a", "b"]))
+    agent.observe(3, 0.5)
+    history = agent.history()
+    assert list(history) == ["id", "text", "allowed", "arm", "probability", "reward"]
+    assert history.iloc[0, :5].tolist() == [2, "mine", ["login"], "login", 1]
+    assert history.id.tolist() == [2, 3, 4]
+    assert_allclose(history.reward, [np.nan, 0.5, np.nan])
+    assert agent.pending == [2, 4]
+
+
+def test_predict_changes_nothing_keeps_nothing_and_ignores_the_batch(training):
+    agent, twin = NeuralLinear(ARMS, training), NeuralLinear(ARMS, training)
+    together = agent.predict([*TEXTS, "", "help " * 200_000, "שלום 你好 🙂"])
+    assert not agent.encoder.tokens._kept and not agent._held and agent.history().empty
+    assert_frame_equal(agent.predict(TEXTS[0]), together[:3], atol=1e-5)
+    assert agent.act([]) == [] and agent.predict([]).empty
+    assert play(agent, TEXTS, LABELS) == play(twin, TEXTS, LABELS)
+
+
+def test_descriptions_route_before_any_reward(make_agent):
+    described = {"billing": "invoice charge", "delivery": "parcel courier"}
+    agent = make_agent(described, policy="greedy", **ROUTER)
+    assert [d.arm for d in agent.act(["my invoice", "the courier"])] == ["billing", "delivery"]
+    lines = "Billing: invoice charge\ndelivery: parcel courier"
+    from_config = make_agent(ARMS[:2], policy="greedy", descriptions=lines, **ROUTER)
+    assert_frame_equal(from_config.predict(TEXTS), agent.predict(TEXTS))
+
+
+@pytest.mark.parametrize("kind", [{"prior_scale": 1}, ROUTER])
+def test_arms_come_and_go_without_moving_the_others(make_agent, kind):
+    agent = make_agent(policy="greedy", **kind)
+    play(agent, TEXTS, LABELS)
+
+    def means():
+        return agent.predict(TEXTS[:5]).set_index(["arm", "text"])["mean"]
+
+    before, waiting = means(), agent.act("x", allowed=["billing"])
+    agent.add_arm("returns", "send it back")
+    assert agent.act("send it back").arm == "returns"
+    agent.remove_arm("billing")
+    assert_allclose(means()[["delivery", "login"]], before[["delivery", "login"]])
+    assert "billing" not in {decision.arm for decision in agent.act(TEXTS)}
+    agent.add_arm("billing")
+    assert_allclose(means()["billing"], before["billing"], atol=1e-7)
+    agent.remove_arm("billing")
+    agent.observe(waiting.id, 1)
+    assert agent.history().set_index("id").reward[waiting.id] == 1
+
+
+@pytest.mark.parametrize("kind", [{}, ROUTER])
+def test_known_labels_give_a_warm_start(make_agent, kind):
+    agent, (texts, labels) = make_agent(policy="greedy", eps=0.1, **kind), tickets(400, seed=1)
+    agent.learn_labels(texts[:200], labels[:200])
+    assert np.mean(np.array([d.arm for d in agent.act(texts[200:])]) == labels[200:]) > 0.9
+
+
+def test_two_threads_lose_no_reward(training):
+    agent, interval = NeuralLinear(ARMS, training), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda _: play(agent, TEXTS, LABELS), range(2)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert agent.head.counts.sum() == agent.history().reward.count() == 120
+    assert [phase.after for phase in agent.phases] == [20, 40, 60, 80, 100, 120]

@@ -1,0 +1,96 @@
+import io
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ARMS, Words, play, tickets
+
+from nlbandit import BanditError, Config, NeuralLinear, evaluate
+
+
+class KnownWords(Words):
+    def __init__(self, texts):
+        self.rows = dict(zip(texts, super().embed(texts), strict=True))
+
+    def embed(self, texts):
+        return np.array([self.rows[text] for text in texts])
+
+
+def logged(agent, n=300, seed=1):
+    play(agent, *tickets(n, seed))
+    return agent.history()
+
+
+@pytest.fixture
+def candidate(make_agent):
+    agent = make_agent(policy="greedy")
+    agent.learn_labels(*tickets(30, seed=9))
+    return agent
+
+
+@pytest.mark.filterwarnings("ignore:The log covers")
+def test_the_interval_covers_the_truth_on_adaptive_logs_with_restricted_arms(candidate):
+    texts, labels = map(np.array, tickets(400, seed=2))
+    encoder, offers = KnownWords([*texts, *ARMS]), [ARMS, ARMS[:2]]
+    right = [[d.arm for d in candidate.act(texts, allowed=offer)] == labels for offer in offers]
+    truth, covered, values = 0.1 + 0.8 * np.mean(right), 0, []
+    candidate.learner.encoder = encoder
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        logger = NeuralLinear(ARMS, Config(), seed, encoder=encoder)
+        for batch in range(8):
+            rows = rng.integers(400, size=25)
+            decisions = logger.act(texts[rows], allowed=offers[batch % 2])
+            hit = [d.arm for d in decisions] == labels[rows]
+            logger.observe([d.id for d in decisions], rng.random(25) < 0.1 + 0.8 * hit)
+        estimate = evaluate(candidate, logger.history())
+        covered += estimate.ci_low <= truth <= estimate.ci_high
+        values.append(estimate.value)
+    assert 89 <= covered <= 99
+    assert np.mean(values) == pytest.approx(truth, abs=0.015)
+
+
+def test_a_good_log_gives_no_warning_changes_nothing_and_survives_csv(make_agent, candidate):
+    log, before = logged(make_agent()), candidate.predict("late parcel")
+    untouched = log.copy()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        estimate = evaluate(candidate, log)
+    assert estimate.ci_low < estimate.value < estimate.ci_high
+    assert candidate.predict("late parcel").equals(before) and log.equals(untouched)
+    through_csv = evaluate(candidate, pd.read_csv(io.StringIO(log.to_csv())))
+    assert through_csv.value == pytest.approx(estimate.value)
+
+
+def test_with_one_arm_allowed_the_value_is_the_mean_reward(make_agent, candidate):
+    logger = make_agent()
+    logger.observe([d.id for d in logger.act(list("abcd"), allowed=["login"])], [0, 0, 1, 7])
+    assert evaluate(candidate, logger.history()).value == pytest.approx(2)
+
+
+def test_warnings(make_agent, candidate):
+    with pytest.warns(UserWarning, match="covers this agent's choices poorly"):
+        evaluate(candidate, logged(make_agent(policy="greedy")))
+    logger = make_agent()
+    log = logged(logger)
+    with pytest.warns(UserWarning, match="learned from 300 of"):
+        evaluate(logger, log)
+    log.loc[:4, "reward"] = np.nan
+    with pytest.warns(UserWarning, match="Left out 5 of 300"):
+        assert evaluate(candidate, log).n_rows == 295
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda log: log.drop(columns="probability"), "lacks these columns"),
+        (lambda log: log.assign(probability=0), "above 0"),
+        (lambda log: log.assign(reward=np.inf), "finite"),
+        (lambda log: log[:1], "at least 2"),
+        (lambda log: log.assign(allowed="sales"), "none of the agent's arms"),
+    ],
+)
+def test_an_unusable_log_is_refused(make_agent, candidate, spoil, message):
+    with pytest.raises(BanditError, match=message):
+        evaluate(candidate, spoil(logged(make_agent(), n=10)))

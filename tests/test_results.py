@@ -1,0 +1,116 @@
+import csv
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from nlbandit import BanditError, compare, load_runs, summarize
+from nlbandit.report import write_report
+from nlbandit.results import Run, pack
+from nlbandit.stats import holm
+
+
+def made_up(name, seed, regret, arms=("a",), stream="s"):
+    steps = pd.DataFrame({"step": range(1, len(arms) + 1), "arm": list(arms), "regret": regret})
+    return Run(
+        name, seed, steps, {"format": 1, "data": {"stream": stream}, "seconds": seed, "phases": []}
+    )
+
+
+def runs_of(**regrets):
+    return [made_up(name, *pair) for name, values in regrets.items() for pair in enumerate(values)]
+
+
+def test_tables_equal_scipys_t_tests_over_the_shared_streams():
+    a, b = [0.1, 0.2, 0.6, 0.9], [0.2, 0.25, 0.9]
+    runs = [*runs_of(a=a, b=b), made_up("elsewhere", 0, 0.5, stream="other")]
+    alone, paired = stats.ttest_1samp(a, 0), stats.ttest_rel(a[:3], b)
+    summary, (row,) = summarize(runs), compare(runs).to_numpy()
+    assert_allclose(summary.iloc[0, 1:].astype(float), [4, 0.45, *alone.confidence_interval(), 1.5])
+    assert row[:2].tolist() == ["a", "b"]
+    assert_allclose(row[2:].astype(float), [-0.15, *paired.confidence_interval(), paired.pvalue])
+
+
+def test_one_seed_gives_no_interval_and_identical_runs_no_finding():
+    assert summarize(runs_of(a=[0.1])).ci_low.isna().all()
+    assert compare(runs_of(a=[0.1], b=[0.2]))[["ci_low", "p_holm"]].isna().all(axis=None)
+    assert compare(runs_of(a=[0.1, 0.3], b=[0.1, 0.3])).p_holm.tolist() == [1]
+    assert compare(runs_of(a=[0.1])).empty
+
+
+def test_holm_by_hand():
+    assert_allclose(holm([0.04, np.nan, 0.01, 0.03, 0.6]), [0.09, np.nan, 0.04, 0.09, 0.6])
+
+
+def test_intervals_cover_a_known_truth_and_holm_limits_false_findings():
+    rng, trials = np.random.default_rng(0), 400
+    alone = paired = false_findings = 0
+    for _ in range(trials):
+        hardness = rng.normal(0, 0.01, 5)  # of each stream, shared by the strategies
+        a, b, c = (rng.binomial(5000, rate + hardness) / 5000 for rate in (0.3, 0.3, 0.28))
+        runs = runs_of(a=a, b=b, c=c)
+        summary, differences = summarize(runs[:5]), compare(runs)
+        alone += summary.ci_low[0] <= 0.3 <= summary.ci_high[0]
+        paired += differences.ci_low[1] <= 0.02 <= differences.ci_high[1]
+        false_findings += differences.p_holm[0] < 0.05
+    assert 0.92 <= alone / trials <= 0.98 and 0.92 <= paired / trials <= 0.98
+    assert false_findings / trials <= 0.07
+
+
+def test_labels_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):
+    arms = [
+        "=1+1",
+        "+x",
+        "-y",
+        "@z",
+        "'quoted",
+        "-1",
+        "$5 to $10",
+        "<b>",
+        "a/b",
+        "NA",
+        "007",
+        'a,"b"',
+    ]
+    made_up("mine", 0, 1, arms).save(tmp_path)
+    with (tmp_path / "mine" / "seed-0.csv").open() as file:
+        cells = [row["arm"] for row in csv.DictReader(file)]
+    assert cells[:6] == ["'=1+1", "'+x", "'-y", "'@z", "''quoted", "-1"]
+    assert load_runs(tmp_path)[0].steps.arm.tolist() == arms
+    write_report(tmp_path)
+    pack(tmp_path)
+    assert not list(tmp_path.glob("*/*.csv"))
+    assert load_runs(tmp_path)[0].steps.arm.tolist() == arms
+
+
+@pytest.mark.parametrize("file", ["seed-1.csv", "seed-1.json"])
+def test_a_truncated_file_never_counts_as_a_run(tmp_path, file):
+    for seed in range(2):
+        made_up("mine", seed, 1, "abcd").save(tmp_path)
+    path = tmp_path / "mine" / file
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.warns(UserWarning, match="seed-1.json is damaged"):
+        assert [run.seed for run in load_runs(tmp_path)] == [0]
+
+
+def test_a_full_disk_leaves_no_part_of_a_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(BanditError, match=r"seed-0\.csv: No space left"):
+        made_up("mine", 0, 1).save(tmp_path)
+    assert not list((tmp_path / "mine").iterdir())
+
+
+def test_an_empty_folder_and_a_newer_format_are_refused(tmp_path):
+    with pytest.raises(BanditError, match="no finished runs"):
+        load_runs(tmp_path)
+    made_up("mine", 0, 1).save(tmp_path)
+    (tmp_path / "mine" / "seed-0.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(BanditError, match="newer nlbandit"):
+        load_runs(tmp_path)

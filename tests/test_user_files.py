@@ -1,0 +1,105 @@
+import pandas as pd
+import pytest
+
+from nlbandit import BanditError, Config, tables
+from nlbandit.data import load_dataset
+
+TEXTS = [
+    "Le café était froid, et très cher; c’est décevant",
+    'She said "hello"\nand then left the shop',
+    "NA",
+    "007",
+    "Où est passé mon colis ? Déjà payé 20 € pour ça",
+    "null",
+]
+LABELS = ["Café", "NA", "007", "null", "Café", "007"]
+CLEAN = pd.DataFrame({"text": TEXTS, "label": LABELS})
+CSV = CLEAN.to_csv(index=False, lineterminator="\n")
+
+
+def read(path, content=None, **values):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    dataset = load_dataset(Config(dataset=path, **values))
+    return dataset.texts, dataset.labels
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    {
+        "clean.csv": CSV,
+        "tabs.tsv": CLEAN.to_csv(index=False, sep="\t"),
+        "semicolons.csv": CLEAN.to_csv(index=False, sep=";"),
+        "hint.csv": "sep=;\n" + CLEAN.to_csv(index=False, sep=";"),
+        "mark.csv": CSV.encode("utf-8-sig"),
+        "utf16.csv": CSV.encode("utf-16"),
+        "windows.CSV": CSV.replace("\n", "\r\n").encode("cp1252"),
+        "title.csv": "Support export\nExported,2024-05-01\n\n" + CSV,
+        "empty_rows.csv": CSV.replace("\nNA,", "\n\n,\nNA,") + "\n\n",
+        "header.csv": CSV.replace("text,label", " TEXT , Label "),
+        "labels.csv": CSV.replace("ça,Café", "ça, CAFÉ "),
+        "index.csv": CLEAN.assign(priority=list("ababab")).to_csv(),
+        "lines.jsonl": CLEAN.to_json(orient="records", lines=True),
+        "array.json": CLEAN.to_json(orient="records", indent=2),
+        "table.parquet": CLEAN.to_parquet(),
+    }.items(),
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name, content):
+    assert read(tmp_path / name, content) == (TEXTS, LABELS)
+
+
+def test_a_workbook_with_a_cover_sheet_and_an_offset_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"Notes": ["Exported in May"]}).to_excel(book, sheet_name="cover", index=False)
+        CLEAN.to_excel(book, sheet_name="data", startrow=2, startcol=1, index=False)
+    assert read(tmp_path / "book.xlsx") == (TEXTS, LABELS)
+
+
+def test_labels_of_any_type_and_rows_that_lack_something(tmp_path):
+    table = pd.DataFrame({"text": ["a", "b", "c", None], "label": [1, 20, None, 1]})
+    table.to_parquet(tmp_path / "t.parquet")
+    with pytest.warns(UserWarning, match="left out 2 of 4 rows"):
+        assert read(tmp_path / "t.parquet") == (["a", "b"], ["1", "20"])
+    lines = '{"text": "a", "label": true}\n{"label": false, "text": 5}'
+    assert read(tmp_path / "t.jsonl", lines) == (["a", "5"], ["True", "False"])
+
+
+def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
+    texts, teams = [f"Mein Paket Nummer {i} fehlt" for i in range(8)], ["Versand", "Kasse"] * 4
+    table = pd.DataFrame({"Nr": range(8), "Team": teams, "Nachricht": texts})
+    assert read(tmp_path / "t.csv", table.to_csv(index=False)) == (texts, teams)
+    assert read(tmp_path / "t.csv", table.to_csv(index=False, header=False)) == (texts, teams)
+    with pytest.raises(BanditError, match=r"set label_column.*'Nr', 'Team', 'Nachricht', 'Eile'"):
+        read(tmp_path / "t.csv", table.assign(Eile=list("aabbaabb")).to_csv(index=False))
+    assert read(tmp_path / "t.csv", label_column="eile") == (texts, list("aabbaabb"))
+    with pytest.raises(BanditError, match="text_column is 'body', but its columns are"):
+        read(tmp_path / "t.csv", text_column="body")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "no rows"),
+        ("t.csv", "text,label\n", "no rows"),
+        ("t.csv", "text,label\na,x\nb,x\n", "1 different labels"),
+        ("t.csv", "text,label\na,x\nhello, there,y\nc,y\n", "row 3 has more cells"),
+        ("t.csv", 'text,label\n"a,x\nb,y\nc,x\n', "quote is out of place"),
+        ("t.csv", "text,label\n" + "".join(f"a,{i}\n" for i in range(1001)), "1,001 different"),
+        ("t.jsonl", '{"text": "a", "label": "x"}\n{"text": ', "line 2"),
+        ("t.xlsx", "not a workbook", "Cannot read"),
+        ("t.pdf", "x", "must end in one of"),
+        ("absent.csv", None, "There is no file"),
+    ],
+    ids=range(10),
+)
+def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
+    with pytest.raises(BanditError, match=message):
+        read(tmp_path / name, content)
+
+
+def test_a_file_past_the_size_limit_is_refused(tmp_path):
+    with (tmp_path / "t.csv").open("wb") as file:
+        file.truncate(tables.MAX_BYTES + 1)
+    with pytest.raises(BanditError, match="The limit is"):
+        read(tmp_path / "t.csv")
