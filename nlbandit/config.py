@@ -73,7 +73,7 @@ class Config(BaseModel):
     exploration_scale: float = Field(default=1.0, ge=0)
     noise_a0: float = Field(default=6.0, gt=1)
     noise_b0: float = Field(default=6.0, gt=0)
-    prior_reward: float = 0.0
+    prior_reward: float | None = 0.0
     prior_scale: float = Field(default=0.0, ge=0)
     descriptions: str = ""
     kernel_degree: int = Field(default=1, ge=1)

@@ -139,19 +139,20 @@ class BayesianHead:
         self.reset(np.empty((0, 0)))
 
     def reset(self, priors: Floats) -> None:
-        self.priors = priors
+        self.priors, offset = priors, self.config.prior_reward
+        self.offset = 1 / max(len(priors), 1) if offset is None else offset
         self.counts = np.zeros(len(priors))
         self.blocks = [self._new_block() for _ in priors]
 
     def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
         for arm in np.unique(arms):
             z, paid = embeddings[arms == arm], rewards[arms == arm]
-            self.blocks[arm].update(z, paid - self.config.prior_reward - z @ self.priors[arm])
+            self.blocks[arm].update(z, paid - self.offset - z @ self.priors[arm])
             self.counts[arm] += len(z)
 
     def mean(self, embeddings: Floats) -> Floats:
         learned = np.array([block.mean(embeddings) for block in self.blocks]).T
-        return self.config.prior_reward + embeddings @ self.priors.T + learned
+        return self.offset + embeddings @ self.priors.T + learned
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         a = self.config.noise_a0 + self.counts / 2
@@ -177,14 +178,14 @@ class BayesianHead:
         return weights.ravel(), block_diag(*(block.precision for block in self.blocks))
 
     def state(self) -> dict[str, Floats]:
-        state = {"priors": self.priors, "counts": self.counts}
+        state = {"priors": self.priors, "counts": self.counts, "offset": np.array([self.offset])}
         for arm, block in enumerate(self.blocks):
             state |= {f"{arm}/{key}": array for key, array in block.state().items()}
         return state
 
     def restore(self, state: dict[str, Floats]) -> None:
         self.reset(state["priors"])
-        self.counts = state["counts"]
+        self.counts, self.offset = state["counts"], float(state["offset"][0])
         for arm, block in enumerate(self.blocks):
             block.restore({key: state[f"{arm}/{key}"] for key in block.state()})
 

@@ -47,6 +47,10 @@ def test_closed_form_with_a_prior_mean():
         assert_allclose(head.spread(z)[0][:, arm] ** 2, variance)
 
 
+def test_an_unset_prior_reward_is_the_chance_of_guessing_right():
+    assert_allclose(fitted(*samples(0), prior_reward=None).mean(np.ones((1, 5))), 1 / 3)
+
+
 def test_blocks_equal_the_literal_contextualized_form():
     z, arms, rewards = samples(80)
     literal = np.array([np.kron(np.eye(3)[arm], row) for row, arm in zip(z, arms, strict=True)])
