@@ -1,6 +1,6 @@
 """The study's speed against plain `transformers` and calvera, in float32 with equal threads.
 
-make speed                                    every row, on an idle machine
+make speed                                    every row, on an idle machine with no GPU
 python benchmarks/speed.py embed step         only these rows
 """
 
@@ -15,7 +15,7 @@ from calvera_study import CALVERA_PYTHON, run_calvera
 from measure import show, side_by_side, study
 from plain import PlainEncoder
 
-from nlbandit import Config, NeuralLinear, load_runs, load_stream, simulate
+from nlbandit import Config, NeuralLinear, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.trainer import Trainer
 
@@ -72,39 +72,41 @@ def calvera(python: str, n_samples: int) -> None:
     show(work, theirs.info["seconds"], ours.info["seconds"], regrets)
 
 
-def whole_runs(out: Path, seed: int) -> None:
-    """The one-job study's own `often_network` run is the one that the plain path is set against."""
-    common = ["--set", "device=cpu", "--set", f"seed={seed}", "--out"]
+def often(n_samples: int) -> None:
+    stream = load_stream(CONFIG.replace(n_samples=n_samples))
+    plain, ours = (
+        simulate(NeuralLinear(stream.arms, CONFIG, encoder=kind(CONFIG)), stream)
+        for kind in (PlainEncoder, TransformerEncoder)
+    )
+    note = f"{(plain.steps.arm == ours.steps.arm).mean():.1%} of the choices are the same."
+    work = f"An often_network run of {n_samples:,} reviews"
+    show(work, plain.info["seconds"], ours.info["seconds"], note)
+
+
+def jobs(out: Path, seed: int) -> None:
+    common = ["--set", f"seed={seed}", "--out"]
     threads = torch.get_num_threads()
     one, job, total = study("--jobs", "1", *common, str(out / "one"), threads=threads)
     print(f"Peak memory: {job:.2f} GB for the job, {total:.2f} GB with the command.", flush=True)
     two, *_ = study("--jobs", "2", *common, str(out / "two"), threads=max(1, threads // 2))
     show("The five strategies, one job against two", one, two)
 
-    (ours,) = (run for run in load_runs(out / "one") if run.name == CONFIG.name)
-    stream = load_stream(CONFIG, seed)
-    plain = simulate(NeuralLinear(stream.arms, CONFIG, seed, encoder=PlainEncoder(CONFIG)), stream)
-    same = (plain.steps.arm == ours.steps.arm).mean()
-    note = (
-        f"Average regret {plain.avg_regret:.3f} and {ours.avg_regret:.3f}, {same:.1%} same choices."
-    )
-    show("A whole often_network run", plain.info["seconds"], ours.info["seconds"], note)
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help="any of: embed step calvera runs")
+    parser.add_argument("rows", nargs="*", help="any of: embed step often calvera jobs")
     parser.add_argument("--python", default=CALVERA_PYTHON, help="a Python that has calvera")
-    parser.add_argument("--calvera-samples", type=int, default=5000)
+    parser.add_argument("--samples", type=int, default=5000, help="for often and calvera")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the whole runs")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs of jobs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = {
             "embed": embed,
             "step": step,
-            "calvera": partial(calvera, args.python, args.calvera_samples),
-            "runs": partial(whole_runs, args.keep or Path(scratch), args.seed),
+            "calvera": partial(calvera, args.python, args.samples),
+            "often": partial(often, args.samples),
+            "jobs": partial(jobs, args.keep or Path(scratch), args.seed),
         }
         if unknown := set(args.rows) - set(rows):
             parser.error(f"unknown rows: {', '.join(unknown)}")

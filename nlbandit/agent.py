@@ -250,7 +250,8 @@ class NeuralLinear:
         """Open a saved agent. Parts of your own are code, which is not stored: pass them again."""
         parts: dict[str, Any] = {"head": head, "schedule": schedule, "encoder": encoder}
         saved = storage.read(Path(folder), parts, device)
-        agent = cls(saved.arms, saved.config, saved.live.seed, **parts | {"encoder": saved.encoder})
+        parts["encoder"] = saved.encoder
+        agent = cls(saved.arms, saved.config, saved.live.seed, **parts)
         saved.restore(agent.learner)
         agent.ledger, agent._rng, agent._held = saved.live.ledger, saved.live.rng, saved.live.held
         return agent
@@ -260,8 +261,8 @@ class NeuralLinear:
         missing = [text for text, z in zip(texts, known, strict=True) if z is None]
         if len(missing) == len(texts):
             return self.learner.embed(texts)
-        fresh = iter(self.learner.embed(missing) if missing else [])
-        return np.array([next(fresh) if z is None else z for z in known])
+        fresh = dict(zip(missing, self.learner.embed(missing), strict=True)) if missing else {}
+        return np.array([fresh.get(text, z) for text, z in zip(texts, known, strict=True)])
 
     def _sample(self, text: str, arm: str, reward: float) -> Sample:
         arms = self.learner.arms

@@ -75,6 +75,7 @@ class Config(BaseModel):
     noise_b0: float = Field(default=6.0, gt=0)
     prior_reward: float | None = 0.0
     prior_scale: float = Field(default=0.0, ge=0)
+    prior_fade: float | None = Field(default=None, gt=0)
     descriptions: str = ""
     kernel_degree: int = Field(default=1, ge=1)
     max_support: int = Field(default=256, ge=1)
@@ -156,7 +157,8 @@ class Config(BaseModel):
         if not isinstance(values, dict):
             raise BanditError(f"{source} must hold lines of the form 'key: value'.")
         # YAML would quietly keep the last of two values.
-        keys = [key.value for key, _ in yaml.compose(content).value] if values else []
+        mapping = yaml.compose(content)
+        keys = [key.value for key, _ in mapping.value] if mapping and values else []
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise BanditError(f"{source} sets '{twice[0]}' twice.")
         return cls(**{"name": path.stem, **{str(k): v for k, v in values.items()}, **overrides})

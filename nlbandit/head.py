@@ -1,5 +1,7 @@
 """Bayesian regression from embeddings to each arm's reward. NumPy in float64; no text here."""
 
+import math
+
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dtpqrt, dtrtrs
@@ -19,27 +21,36 @@ def _solve(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
 class LinearArm:
     """One arm's posterior over weights: one block of the disjoint model.
 
-    `root` is the triangular R with RᵀR = Σ [z r]ᵀ[z r] + diag(eps, …, eps, 0). It holds the
-    precision, the mean and the residual at once. Updates are rotations, which lose no accuracy;
-    Sherman-Morrison on the covariance does when `eps` is tiny or the texts are alike.
+    It regresses r − trust · m on z, where r is a sample's reward and m its prior mean. `root` is
+    the triangular R with RᵀR = Σ [z m r]ᵀ[z m r] + diag(eps, …, eps, 0, 0), which holds the
+    precision, the mean and the residual for any `trust`. Updates are rotations and lose no
+    accuracy. Sherman-Morrison on the covariance does, when `eps` is tiny or texts are alike.
     """
 
     def __init__(self, width: int, eps: float) -> None:
-        self.root: Floats = np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0]))
+        self.root: Floats = np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0, 0.0]))
+        self.trust = 1.0
         self._weights: Floats | None = None
 
     @property
     def weights(self) -> Floats:
         if self._weights is None:
-            self._weights = _solve(self.root[:-1, :-1], self.root[:-1, -1])
+            self._weights = _solve(self.root[:-2, :-2], self.root[:-2, -2:] @ [-self.trust, 1])
         return self._weights
 
     @property
     def precision(self) -> Floats:
-        return self.root[:-1, :-1].T @ self.root[:-1, :-1]
+        return self.root[:-2, :-2].T @ self.root[:-2, :-2]
 
-    def update(self, z: Floats, rewards: Floats) -> None:
-        rows = np.column_stack([z, rewards])
+    @property
+    def residual(self) -> float:
+        """The root of the squared errors and the weights' penalty, summed."""
+        (m, mr), (_, r) = self.root[-2:, -2:]
+        return math.hypot(mr - self.trust * m, r)
+
+    def update(self, z: Floats, targets: Floats, trust: float) -> None:
+        """`targets` holds m and r for each row."""
+        rows, self.trust = np.column_stack([z, targets]), trust
         self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=True)[0]
         self._weights = None
 
@@ -48,13 +59,14 @@ class LinearArm:
 
     def variance(self, z: Floats) -> Floats:
         """zᵀ precision⁻¹ z for each row, in units of the reward noise."""
-        return np.square(_solve(self.root[:-1, :-1], z.T, transposed=True)).sum(axis=0)
+        return np.square(_solve(self.root[:-2, :-2], z.T, transposed=True)).sum(axis=0)
 
     def state(self) -> dict[str, Floats]:
-        return {"root": self.root}
+        return {"root": self.root, "trust": np.array([self.trust])}
 
     def restore(self, state: dict[str, Floats]) -> None:
         self.root, self._weights = np.asfortranarray(state["root"]), None
+        self.trust = float(state["trust"][0])
 
 
 class KernelArm(LinearArm):
@@ -72,13 +84,13 @@ class KernelArm(LinearArm):
         self.basis: Floats = np.empty((0, 0))  # upper Cholesky factor of the support's kernel
         self._dual: Floats | None = None
 
-    def update(self, z: Floats, rewards: Floats) -> None:
+    def update(self, z: Floats, targets: Floats, trust: float) -> None:
         seen = 0
         while seen < len(z) and len(self.support) < self.max_support:
-            super().update(self._admit(z[seen : seen + 1]), rewards[seen : seen + 1])
+            super().update(self._admit(z[seen : seen + 1]), targets[seen : seen + 1], trust)
             seen += 1
         if seen < len(z):
-            super().update(self._project(z[seen:])[0], rewards[seen:])
+            super().update(self._project(z[seen:])[0], targets[seen:], trust)
         self._dual = None
 
     def mean(self, z: Floats) -> Floats:
@@ -91,7 +103,7 @@ class KernelArm(LinearArm):
         return super().variance(features) + outside / self.eps
 
     def state(self) -> dict[str, Floats]:
-        return {"root": self.root, "support": self.support, "basis": self.basis}
+        return super().state() | {"support": self.support, "basis": self.basis}
 
     def restore(self, state: dict[str, Floats]) -> None:
         super().restore(state)
@@ -118,11 +130,11 @@ class KernelArm(LinearArm):
             return features
         features, size = np.column_stack([features, np.sqrt(outside)]), len(self.support)
         self.support = np.vstack([self.support, z])
-        basis, root = (np.zeros((n, n), order="F") for n in (size + 1, size + 2))
+        basis, root = (np.zeros((n, n), order="F") for n in (size + 1, size + 3))
         basis[:size, :size], basis[:, size] = self.basis, features[0]
         # Earlier texts have no part in the new direction, so it enters at its prior.
         root[:size, :size], root[size, size] = self.root[:size, :size], self.eps**0.5
-        root[:size, -1], root[-1, -1] = self.root[:size, -1], self.root[-1, -1]
+        root[:size, -2:], root[-2:, -2:] = self.root[:size, -2:], self.root[-2:, -2:]
         self.basis, self.root = basis, root
         return features
 
@@ -147,16 +159,20 @@ class BayesianHead:
     def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
         for arm in np.unique(arms):
             z, paid = embeddings[arms == arm], rewards[arms == arm]
-            self.blocks[arm].update(z, paid - self.offset - z @ self.priors[arm])
             self.counts[arm] += len(z)
+            # A fading prior lets a well-known arm give way on texts unlike any that it has won.
+            trust = 1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf))
+            targets = np.column_stack([self.offset + z @ self.priors[arm], paid])
+            self.blocks[arm].update(z, targets, trust)
 
     def mean(self, embeddings: Floats) -> Floats:
         learned = np.array([block.mean(embeddings) for block in self.blocks]).T
-        return self.offset + embeddings @ self.priors.T + learned
+        trust = [block.trust for block in self.blocks]
+        return (self.offset + embeddings @ self.priors.T) * trust + learned
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         a = self.config.noise_a0 + self.counts / 2
-        residual = np.array([block.root[-1, -1] for block in self.blocks])
+        residual = np.array([block.residual for block in self.blocks])
         root_b = np.hypot(self.config.noise_b0**0.5, residual / 2**0.5)
         variance = np.array([block.variance(embeddings) for block in self.blocks]).T
         # With the noise integrated out a score is Student-t, with variance b / (a − 1) · zᵀΣz.
@@ -174,8 +190,8 @@ class BayesianHead:
 
     def joint(self) -> tuple[Floats, Floats]:
         """A linear head's mean and precision, laid out as the disjoint contextualizer has them."""
-        weights = self.priors + np.array([block.weights for block in self.blocks])
-        return weights.ravel(), block_diag(*(block.precision for block in self.blocks))
+        weights = [b.trust * p + b.weights for b, p in zip(self.blocks, self.priors, strict=True)]
+        return np.ravel(weights), block_diag(*(block.precision for block in self.blocks))
 
     def state(self) -> dict[str, Floats]:
         state = {"priors": self.priors, "counts": self.counts, "offset": np.array([self.offset])}

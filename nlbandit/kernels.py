@@ -25,7 +25,7 @@ def execute(config: Config, environment: dict[str, str], scratch: Path) -> str |
             if os.name == "posix":  # kernels that start together can pick the same TCP port
                 self.transport, self.ip = "ipc", str(scratch / "ipc")
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             options |= {"env": os.environ | environment, "stderr": subprocess.DEVNULL}
             await super().start_kernel(**options)
 

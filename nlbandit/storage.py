@@ -193,9 +193,10 @@ def _lock(folder: Path) -> AbstractContextManager[Any]:
 
 
 def _hash(path: Path, sync: bool = False) -> str:
-    with path.open("r+b" if sync else "rb") as file:
-        if sync:
-            os.fsync(file.fileno())
+    if sync:
+        with path.open("r+b") as written:
+            os.fsync(written.fileno())
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -5,7 +5,8 @@ max_length: 128
 pooling: mean
 normalize: true
 prior_reward: null # one over the number of arms, or an arm that failed would never give way
-prior_scale: 1
+prior_scale: 1.5
+prior_fade: 10 # a name is a first guess: it counts half after 10 rewards
 kernel_degree: 4 # a reward teaches about texts close to its own, and little about others
 max_support: 256 # per arm, so that time and memory per decision level off
 eps: 0.2

@@ -14,7 +14,7 @@ from nlbandit import BanditError, Config, NeuralLinear
 from nlbandit.ledger import MAX_TEXT
 
 TEXTS, LABELS = tickets(60)
-ROUTER = {"kernel_degree": 3, "normalize": True, "prior_scale": 1}
+ROUTER = {"kernel_degree": 3, "normalize": True, "prior_scale": 1, "prior_fade": 20}
 
 
 @given(st.permutations(range(12)), st.sampled_from([{}, ROUTER]))

@@ -34,16 +34,28 @@ def test_posterior_worked_by_hand():
     assert dof.tolist() == [14, 12, 12]
 
 
-def test_closed_form_with_a_prior_mean():
+@pytest.mark.parametrize("fade", [None, 20])
+def test_closed_form_with_a_prior_mean(fade):
     (z, arms, rewards), priors = samples(60), samples(3, seed=1)[0]
-    head = fitted(z, arms, rewards, priors, eps=0.3, prior_reward=0.4, noise_a0=2, noise_b0=0.5)
-    for arm, prior in enumerate(priors):
-        x, y = z[arms == arm], rewards[arms == arm] - 0.4
+    head = fitted(
+        z,
+        arms,
+        rewards,
+        priors,
+        eps=0.3,
+        prior_reward=0.4,
+        noise_a0=2,
+        noise_b0=0.5,
+        prior_fade=fade,
+    )
+    for arm in range(3):
+        trust = fade / (fade + sum(arms == arm)) if fade else 1
+        x, y, prior = z[arms == arm], rewards[arms == arm] - 0.4 * trust, trust * priors[arm]
         precision = 0.3 * np.eye(5) + x.T @ x
         mean = np.linalg.solve(precision, 0.3 * prior + x.T @ y)
         b = 0.5 + (y @ y + 0.3 * prior @ prior - mean @ precision @ mean) / 2
         variance = b / (1 + len(y) / 2) * np.diag(z @ np.linalg.inv(precision) @ z.T)
-        assert_allclose(head.mean(z)[:, arm], 0.4 + z @ mean)
+        assert_allclose(head.mean(z)[:, arm], 0.4 * trust + z @ mean)
         assert_allclose(head.spread(z)[0][:, arm] ** 2, variance)
 
 

@@ -5,6 +5,7 @@ max_length: 128
 pooling: mean
 normalize: true
 prior_reward: null
+prior_fade: 10
 kernel_degree: 4
 max_support: 256
 eps: 0.2

@@ -1,4 +1,4 @@
-# router with a linear head in place of the kernel.
+# router_fixed_prior with a linear head in place of the kernel.
 name: router_linear
 encoder: sentence-transformers/all-MiniLM-L6-v2
 max_length: 128

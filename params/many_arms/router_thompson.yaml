@@ -1,11 +1,12 @@
-# router with Thompson Sampling, at its best scale on the tuning split.
+# router with Thompson Sampling.
 name: router_thompson
 encoder: sentence-transformers/all-MiniLM-L6-v2
 max_length: 128
 pooling: mean
 normalize: true
 prior_reward: null
-prior_scale: 1
+prior_scale: 1.5
+prior_fade: 10
 kernel_degree: 4
 max_support: 256
 eps: 0.2

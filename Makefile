@@ -1,0 +1,76 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+# Where the published studies are rerun to. benchmarks/publish.py moves a folder into figures/.
+OUT := figures/local
+STUDY := $(BIN)/nlbandit study
+SEEDS := --set n_seeds=10
+FROZEN := $(SEEDS) --set cache_embeddings=true
+# The published runs had one thread each, and a run repeats exactly only at the same count.
+imdb equal_steps lower_regret many_arms calvera: export OMP_NUM_THREADS ?= 1
+
+.PHONY: study test lab setup lint notebooks speed imdb equal_steps lower_regret many_arms calvera
+
+study: setup
+	$(STUDY)
+
+test: setup
+	$(BIN)/pytest --nbval
+
+lab: setup
+	$(BIN)/jupyter lab notebooks
+
+setup: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	touch $@
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Refresh the stored outputs: make notebooks, or make notebooks NOTEBOOKS=notebooks/01_data.ipynb
+NOTEBOOKS := $(wildcard notebooks/*.ipynb)
+notebooks: setup
+	NLBANDIT_OUT=$$(mktemp -d) $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False \
+		$(NOTEBOOKS)
+
+imdb: setup
+	$(STUDY) $(SEEDS) --out $(OUT)/$@
+
+equal_steps: setup
+	$(STUDY) equal_steps --set n_seeds=5 --out $(OUT)/$@
+
+lower_regret: setup .venv/.rivals
+	$(STUDY) tiny_tuned --set n_seeds=5 --out $(OUT)/$@
+	$(STUDY) best $(FROZEN) --out $(OUT)/$@
+	$(STUDY) lower_regret $(FROZEN) --out $(OUT)/$@
+	$(BIN)/python benchmarks/rivals.py report imdb --out $(OUT)/$@
+
+many_arms: setup .venv/.rivals
+	$(STUDY) router --set dataset=banking77 $(FROZEN) --out $(OUT)/$@
+	$(STUDY) params/many_arms/router_*.yaml $(FROZEN) --out $(OUT)/$@
+	$(STUDY) params/many_arms/no_names_*.yaml $(FROZEN) --set n_seeds=3 --out $(OUT)/$@
+	$(BIN)/python benchmarks/rivals.py report banking77 --out $(OUT)/$@
+
+calvera: setup .venv/.calvera
+	$(BIN)/python benchmarks/calvera_study.py --out $(OUT)/$@
+
+speed: setup .venv/.calvera
+	$(BIN)/python benchmarks/speed.py
+
+.venv/.rivals: | $(READY)
+	$(BIN)/pip install --quiet scikit-learn==1.9.1 vowpalwabbit==9.11.9
+	touch $@
+
+# calvera asks for other versions than ours, so it gets an environment of its own.
+.venv/.calvera: | $(READY)
+	$(PYTHON) -m venv .venv/calvera
+	.venv/calvera/bin/pip install --quiet torch==2.13.0 lightning==2.6.6 numpy transformers==5.27.1
+	.venv/calvera/bin/pip install --quiet --no-deps calvera==1.0.2
+	touch $@
