@@ -74,7 +74,11 @@ def _two_columns(
         text = _only([i for i in others if _is_prose(others[i])] or others, header, "text_column")
     if label is None:
         others = {i: values for i, values in columns.items() if i != text}
-        label = _only([i for i in others if _repeats(others[i])] or others, header, "label_column")
+        repeating = [i for i in others if _repeats(others[i])]
+        # In a handful of rows even true labels need not repeat. In more, these would be ids.
+        label = _only(repeating or (others if len(rows) < 10 else []), header, "label_column")
+    if empty := [header[i] for i in (text, label) if i not in columns]:
+        raise BanditError(f"column '{empty[0]}' is empty.")
     if text == label:
         raise BanditError(f"column '{header[text]}' cannot hold both the texts and the labels.")
     if not named and header[label] in columns[label]:  # the first row is data: there is no header
@@ -134,7 +138,7 @@ def _cell(value: Any) -> str:
 
 
 def _key(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 def _column_key(name: str) -> str:

@@ -44,7 +44,8 @@ def _delimited(path: Path) -> list[Rows]:
     if excel_hint := re.match(r"sep=(.)\n", text):
         delimiter, text = excel_hint[1], text[excel_hint.end() - 1 :]
     else:
-        dialect = clevercsv.Detector().detect(text[:20_000], delimiters=[",", ";", "\t", "|"])
+        sample = text[:20_000].replace("\0", "")
+        dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
         delimiter = (dialect and dialect.delimiter) or ("\t" if path.suffix == ".tsv" else ",")
     csv.field_size_limit(MAX_BYTES)
     # Strict, because a stray quote would otherwise swallow the rows after it without a word.

@@ -10,22 +10,22 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+import torch
 import yaml
 from helpers import ROOT
 
 from nlbandit import load_runs
 from nlbandit.report import write_report
 from nlbandit.runner import run_seeds
+from nlbandit.study import _sole_command
 
 BIN = Path(sys.executable).parent
-N_SEEDS = 6
+N_SEEDS = 8
 
 
 @pytest.fixture(scope="module")
 def strategies(frozen, training, tmp_path_factory):
     """A folder of parameter files, and the results of running them undisturbed in this process."""
-    import torch
-
     folder, threads = tmp_path_factory.mktemp("strategies"), torch.get_num_threads()
     torch.set_num_threads(1)
     for name, config in {"still": frozen, "moving": training}.items():
@@ -91,10 +91,13 @@ def alive(processes):
 
 def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, strategies, tmp_path):
     out = tmp_path / "my {results}"
-    command = ["nlbandit", "study", strategies, "--out", out, "--jobs", 2]
+    command = ["nlbandit", "study", "--out", out, "--jobs", 2]
 
     def once_a_run_more_is_done():
-        done, process = len(list(out.glob("moving/*.json"))), start(*command)
+        done, process = (
+            len(list(out.glob("moving/*.json"))),
+            start(*command, strategies / "moving.yaml"),
+        )
         wait_for(lambda: len(list(out.glob("moving/*.json"))) > done)
         return process, process.children(recursive=True)
 
@@ -107,23 +110,19 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
     written = first.stat().st_mtime_ns
 
     process, kernels = once_a_run_more_is_done()
-    process.kill()
-    wait_for(lambda: not alive(kernels))
-
-    process, kernels = once_a_run_more_is_done()
     for kernel in alive(kernels):
         kernel.kill()
     code, _, stderr = finish(process)
     assert code == 1 and "moving failed. Its kernel died" in stderr
     assert not (out / "moving.ipynb").exists()
 
-    process = start(*command)
-    wait_for(lambda: any("ipykernel_launcher" in child.cmdline() for child in process.children()))
-    process.suspend()
-    code, _, stderr = finish(start(*command))
-    assert code == 1 and "Another nlbandit study is running" in stderr
-    process.resume()
-    code, stdout, stderr = finish(process)
+    process, kernels = once_a_run_more_is_done()
+    process.kill()
+    wait_for(lambda: not alive(kernels))
+
+    finished = len(list(out.glob("moving/*.json")))
+    assert all(len(run.steps) == 120 for run in load_runs(out)) and finished >= 3
+    code, stdout, stderr = finish(start(*command, strategies))
     assert code == 0 and "avg_regret" in stdout and "100%" in stderr
     assert first.stat().st_mtime_ns == written
     assert_undisturbed(out, strategies)
@@ -136,6 +135,13 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
         "still.ipynb",
         "summary.csv",
     ]
+
+
+def test_a_second_command_on_a_folder_is_refused(start, strategies):
+    out = strategies / "expected"
+    with _sole_command(out):
+        code, _, stderr = finish(start("nlbandit", "study", strategies, "--out", out))
+    assert code == 1 and "Another nlbandit study is running" in stderr
 
 
 def test_one_strategy_fails_and_the_other_finishes_on_single_seeds(start, strategies, tmp_path):

@@ -82,6 +82,8 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
     [
         ("t.csv", "", "no rows"),
         ("t.csv", "text,label\n", "no rows"),
+        ("t.csv", "text,label\n,x\n,y\n", "column 'text' is empty"),
+        ("t.csv", "id,text\n" + "".join(f"{i},a\n" for i in range(20)), "set label_column"),
         ("t.csv", "text,label\na,x\nb,x\n", "1 different labels"),
         ("t.csv", "text,label\na,x\nhello, there,y\nc,y\n", "row 3 has more cells"),
         ("t.csv", 'text,label\n"a,x\nb,y\nc,x\n', "quote is out of place"),
@@ -91,7 +93,7 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
         ("t.pdf", "x", "must end in one of"),
         ("absent.csv", None, "There is no file"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(BanditError, match=message):
