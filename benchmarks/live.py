@@ -14,15 +14,15 @@ from nlbandit.encoder import TransformerEncoder
 from nlbandit.protocols import Floats
 
 Tickets = Iterator[tuple[str, str]]
-REPEATS = 300
+REPEATS = 200
 
 
 def aged(config: Config, encoder: TransformerEncoder, known: "Known", n: int) -> NeuralLinear:
     """An agent that has made and been paid for `n` decisions, in batches to save time."""
     agent = NeuralLinear(sorted({label for _, label in known.tickets}), config, encoder=known)
     tickets = cycle(known.tickets)
-    for _ in range(n // 100):
-        texts, labels = zip(*islice(tickets, 100), strict=True)
+    for _ in range(n // 500):
+        texts, labels = zip(*islice(tickets, 500), strict=True)
         decisions = agent.act(texts)
         paid = [d.arm == label for d, label in zip(decisions, labels, strict=True)]
         agent.observe([d.id for d in decisions], paid)

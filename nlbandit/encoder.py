@@ -16,7 +16,7 @@ from nlbandit.pretrained import load_pretrained, pick_device, quiet
 from nlbandit.protocols import Floats
 from nlbandit.tokens import Ids, Tokens
 
-# Tokens per forward pass. A processor is fastest while the activations stay in its cache.
+# Tokens per forward pass, and per thread on a processor, which is fastest while they fit its cache.
 CPU_TOKENS, GPU_TOKENS = 2048, 32768
 # Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
 LENGTH_STEP = 8
@@ -43,7 +43,7 @@ class TransformerEncoder:
         """Positions in `texts` and their embeddings, in batches of like length."""
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
         order = sorted(range(len(texts)), key=lambda row: (-len(chunks[row]), -len(chunks[row][0])))
-        budget = CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
+        budget = CPU_TOKENS * torch.get_num_threads() if self.device.type == "cpu" else GPU_TOKENS
         for n_chunks, group in groupby(order, key=lambda row: len(chunks[row])):
             waiting = deque(group)
             while waiting:

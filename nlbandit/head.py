@@ -1,16 +1,21 @@
 """Bayesian regression from embeddings to each arm's reward. NumPy in float64; no text here."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dtpqrt, dtrtrs
+from threadpoolctl import ThreadpoolController
 
 from nlbandit.config import Config
 from nlbandit.protocols import Floats, Ints
 
 # A text joins a kernel arm's support if this share of its prior variance is new.
 MIN_NOVELTY = 1e-6
+
+# After a product, BLAS's idle threads spin, and make the encoder's next call several times slower.
+_one_thread = partial(ThreadpoolController().select(user_api="blas").limit, limits=1)
 
 
 def _solve(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
@@ -157,24 +162,27 @@ class BayesianHead:
         self.blocks = [self._new_block() for _ in priors]
 
     def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
-        for arm in np.unique(arms):
-            z, paid = embeddings[arms == arm], rewards[arms == arm]
-            self.counts[arm] += len(z)
-            # A fading prior lets a well-known arm give way on texts unlike any that it has won.
-            trust = 1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf))
-            targets = np.column_stack([self.offset + z @ self.priors[arm], paid])
-            self.blocks[arm].update(z, targets, trust)
+        with _one_thread():
+            for arm in np.unique(arms):
+                z, paid = embeddings[arms == arm], rewards[arms == arm]
+                self.counts[arm] += len(z)
+                # A fading prior lets a well-known arm give way on texts unlike those it has won.
+                trust = 1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf))
+                targets = np.column_stack([self.offset + z @ self.priors[arm], paid])
+                self.blocks[arm].update(z, targets, trust)
 
     def mean(self, embeddings: Floats) -> Floats:
-        learned = np.array([block.mean(embeddings) for block in self.blocks]).T
-        trust = [block.trust for block in self.blocks]
-        return (self.offset + embeddings @ self.priors.T) * trust + learned
+        with _one_thread():
+            learned = np.array([block.mean(embeddings) for block in self.blocks]).T
+            trust = [block.trust for block in self.blocks]
+            return (self.offset + embeddings @ self.priors.T) * trust + learned
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         a = self.config.noise_a0 + self.counts / 2
         residual = np.array([block.residual for block in self.blocks])
         root_b = np.hypot(self.config.noise_b0**0.5, residual / 2**0.5)
-        variance = np.array([block.variance(embeddings) for block in self.blocks]).T
+        with _one_thread():
+            variance = np.array([block.variance(embeddings) for block in self.blocks]).T
         # With the noise integrated out a score is Student-t, with variance b / (a − 1) · zᵀΣz.
         return root_b * np.sqrt(variance / (a - 1)), 2 * a
 

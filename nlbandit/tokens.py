@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer as Backend
-from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
@@ -34,15 +31,6 @@ class Tokens:
         self._n_prefix, self._chunk_length = n_prefix, config.chunk_length
         self._tail = round((self._room - n_prefix) * config.tail_share)
 
-        backend = getattr(tokenizer, "backend_tokenizer", None)
-        self._by_word: Backend | None = None
-        if isinstance(getattr(backend, "pre_tokenizer", None), BertPreTokenizer) and not any(
-            " " in token for token in tokenizer.get_added_vocab()
-        ):
-            self._by_word = Backend.from_str(tokenizer.backend_tokenizer.to_str())
-            self._by_word.no_truncation()
-            self._by_word.no_padding()
-
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         new = [text for text in texts if text not in self._kept]
         fresh = dict(zip(new, self._encode(new), strict=True)) if new else {}
@@ -62,15 +50,24 @@ class Tokens:
 
     def _encode(self, texts: Sequence[str]) -> list[Ids]:
         texts = [self.prefix + text for text in texts]
-        if self._by_word is None:
-            whole = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-            return [self._cut(ids) for ids in whole]
-        # BERT's tokens never span a space, so each distinct word is tokenised only once.
-        split = [text.split(" ") for text in texts]
-        words = list(set(chain.from_iterable(split)))
-        encoded = self._by_word.encode_batch_fast(words, add_special_tokens=False)
-        ids_of = {word: pieces.ids for word, pieces in zip(words, encoded, strict=True)}
-        return [self._cut(list(chain.from_iterable(map(ids_of.__getitem__, s)))) for s in split]
+        if self._tail:
+            return [self._cut(ids) for ids in self._whole(texts)]
+        # A word is nearly always at least one token, so the words past the cut need not be read.
+        enough = self._room + 1
+        starts = [" ".join(text.split(" ", enough)[:enough]) for text in texts]
+        return [
+            self._cut(ids if len(ids) >= enough or start == text else self._whole([text])[0])
+            for ids, start, text in zip(self._whole(starts), starts, texts, strict=True)
+        ]
+
+    def _whole(self, texts: list[str]) -> list[list[int]]:
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        if backend is None:
+            return list(self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"])
+        # The backend remembers the last caller's settings. Used directly, it skips the offsets.
+        backend.no_truncation()
+        backend.no_padding()
+        return [text.ids for text in backend.encode_batch_fast(texts, add_special_tokens=False)]
 
     def _cut(self, ids: list[int]) -> Ids:
         if len(ids) > self._room:

@@ -12,6 +12,7 @@ from nlbandit.encoder import TransformerEncoder
 from nlbandit.pretrained import pick_device
 
 ODD = [
+    " " * 400 + "late",
     "",
     " ",
     "Ünï çödé\tand\nbreaks",

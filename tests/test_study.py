@@ -91,13 +91,11 @@ def alive(processes):
 
 def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, strategies, tmp_path):
     out = tmp_path / "my {results}"
-    command = ["nlbandit", "study", "--out", out, "--jobs", 2]
+    command = ["nlbandit", "study", "--out", out]
 
     def once_a_run_more_is_done():
-        done, process = (
-            len(list(out.glob("moving/*.json"))),
-            start(*command, strategies / "moving.yaml"),
-        )
+        done = len(list(out.glob("moving/*.json")))
+        process = start(*command, strategies / "moving.yaml")
         wait_for(lambda: len(list(out.glob("moving/*.json"))) > done)
         return process, process.children(recursive=True)
 
@@ -122,7 +120,7 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
 
     finished = len(list(out.glob("moving/*.json")))
     assert all(len(run.steps) == 120 for run in load_runs(out)) and finished >= 3
-    code, stdout, stderr = finish(start(*command, strategies))
+    code, stdout, stderr = finish(start(*command, strategies, "--jobs", 2))
     assert code == 0 and "avg_regret" in stdout and "100%" in stderr
     assert first.stat().st_mtime_ns == written
     assert_undisturbed(out, strategies)
