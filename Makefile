@@ -48,12 +48,12 @@ equal_steps: setup
 
 lower_regret: setup .venv/.rivals
 	$(STUDY) tiny_tuned --set n_seeds=5 --out $(OUT)/$@
-	$(STUDY) best $(FROZEN) --out $(OUT)/$@
-	$(STUDY) lower_regret $(FROZEN) --out $(OUT)/$@
+	$(STUDY) params/lower_regret/tiny_*.yaml $(FROZEN) --set n_seeds=5 --out $(OUT)/$@
+	$(STUDY) best params/lower_regret/best_*.yaml $(FROZEN) --set dtype=bfloat16 --out $(OUT)/$@
 	$(BIN)/python benchmarks/rivals.py report imdb --out $(OUT)/$@
 
 many_arms: setup .venv/.rivals
-	$(STUDY) router --set dataset=banking77 $(FROZEN) --out $(OUT)/$@
+	$(STUDY) router $(FROZEN) --out $(OUT)/$@
 	$(STUDY) params/many_arms/router_*.yaml $(FROZEN) --out $(OUT)/$@
 	$(STUDY) params/many_arms/no_names_*.yaml $(FROZEN) --set n_seeds=3 --out $(OUT)/$@
 	$(BIN)/python benchmarks/rivals.py report banking77 --out $(OUT)/$@

@@ -26,7 +26,8 @@ from nlbandit.results import Run
 
 TUNING = Path(__file__).with_name("tuning")
 RIVALS = {"vowpal_wabbit": VowpalWabbit, "hashed_words": HashedWords}
-PRESETS = {"imdb": "best", "banking77": "router"}
+# As in the published runs, whose cached embeddings the yardsticks share.
+PRESETS = {"imdb": Config.load("best", dtype="bfloat16"), "banking77": Config.load("router")}
 
 
 def vw_options(explore: list[str], estimators: list[str], rates: list[float]) -> list[str]:
@@ -94,7 +95,7 @@ def word_rivals(dataset: str, streams: list[Stream]) -> Iterator[Run]:
 
 def yardsticks(dataset: str, streams: list[Stream]) -> Iterator[Run]:
     """With the preset's encoder: no learning at all, and learning from every label."""
-    config = Config.load(PRESETS[dataset], dataset=dataset)
+    config = PRESETS[dataset].replace(dataset=dataset)
     data, arms = load_dataset(config), np.array(streams[0].arms)
     ids = data.ids("report")
     texts, labels = [data.texts[i] for i in ids], [data.labels[i] for i in ids]

@@ -32,21 +32,25 @@ def colours(names: Iterable[str]) -> dict[str, str]:
     return {name: COLOURS[name] for name in COLOURS if name in names} | dict(others)
 
 
-def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
-    """Each name's mean regret so far, with a 95% band if it has several seeds."""
-    groups, late = by_name(runs), []
-    for position, (name, colour) in enumerate(colours(groups).items()):
+def regret(runs: Iterable[Run], ax: Axes, average: bool = True, among: Iterable[str] = ()) -> None:
+    """Each name's mean regret so far, with a 95% band if it has several seeds.
+
+    `among` lists all of a study's names, so that each keeps its colour when only some are drawn.
+    """
+    groups = by_name(runs)
+    for position, (name, colour) in enumerate(colours(sorted({*groups, *among})).items()):
+        if name not in groups:
+            continue
         length = min(len(run.steps) for run in groups[name])
         steps = np.arange(1, length + 1)
         totals = np.array([run.steps.regret[:length].cumsum() for run in groups[name]])
-        mean, low, high = interval(totals / steps if average else totals)
+        if average:  # the first few averages swing from 0 to 1, and would flatten the rest
+            steps, totals = steps[length // 50 :], (totals / steps)[:, length // 50 :]
+        mean, low, high = interval(totals)
         seeds = f"{len(totals)} seeds" if len(totals) > 1 else "one seed"
         dashes = ("-", "--", ":")[position // len(OTHERS) % 3]
         ax.plot(steps, mean, dashes, color=colour, label=f"{name} ({seeds})", linewidth=1.4)
-        ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
-        late += list(mean[length // 50 :])
-    if average:  # the first few steps swing from 0 to 1, and would flatten the rest
-        ax.set_ylim(max(0, min(late) - 0.03), max(late) + 0.03)
+        ax.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)
     meaning = "Average regret (share of wrong choices)" if average else "Wrong choices so far"
     ax.set(xlabel="Texts seen", ylabel=meaning)
     _legend(ax)
@@ -70,7 +74,7 @@ def loss(runs: Iterable[Run], ax: Axes) -> None:
 
 
 def _legend(ax: Axes) -> None:
-    if len(ax.lines) > 6:
+    if len(ax.lines) > 5:
         ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     else:
         ax.legend()

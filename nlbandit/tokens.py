@@ -65,8 +65,9 @@ class Tokens:
         if backend is None:
             return list(self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"])
         # The backend remembers the last caller's settings. Used directly, it skips the offsets.
-        backend.no_truncation()
-        backend.no_padding()
+        if backend.truncation or backend.padding:
+            backend.no_truncation()
+            backend.no_padding()
         return [text.ids for text in backend.encode_batch_fast(texts, add_special_tokens=False)]
 
     def _cut(self, ids: list[int]) -> Ids:

@@ -1,5 +1,6 @@
 # Short texts and many arms. A frozen sentence encoder; each arm starts from its name or description.
 name: router
+dataset: banking77 # only the default stream: set dataset to your own file
 encoder: sentence-transformers/all-MiniLM-L6-v2
 max_length: 128
 pooling: mean

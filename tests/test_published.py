@@ -1,0 +1,76 @@
+"""What is committed for readers: tables, notebooks and examples."""
+
+import re
+
+import nbformat
+import pandas as pd
+import pytest
+from helpers import ROOT
+
+from nlbandit import Config, compare, load_runs, load_stream, summarize
+
+STUDIES = sorted(path.parent.name for path in (ROOT / "figures").glob("*/steps.parquet"))
+SHIPPED = {path.stem: path for path in (ROOT / "params").rglob("*.yaml")}
+
+pytestmark = pytest.mark.filterwarnings("error:.*is damaged")
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return {study: load_runs(ROOT / "figures" / study) for study in STUDIES}
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_tables_follow_from_the_runs_and_the_runs_from_the_shipped_files(runs, study):
+    for name, table in {"summary": summarize, "differences": compare}.items():
+        stored = pd.read_csv(ROOT / "figures" / study / f"{name}.csv")
+        pd.testing.assert_frame_equal(table(runs[study]), stored, rtol=1e-8, check_dtype=False)
+    for run in runs[study]:
+        stored = run.info["parameters"]
+        assert (stored["split"], len(run.steps)) == ("report", 5000)
+        if "rival" not in stored:
+            resolved = {key: stored[key] for key in ("dataset", "split", "n_samples", "dtype")}
+            assert Config.load(SHIPPED[run.name], **resolved).differences(stored) == []
+
+
+def test_published_rewards_follow_from_the_real_labels(runs):
+    streams = [load_stream(Config(), seed) for seed in range(10)]
+    on_imdb = [
+        r for study in runs.values() for r in study if r.info["parameters"]["dataset"] == "imdb"
+    ]
+    assert len(on_imdb) >= 50
+    for run in on_imdb:
+        assert run.steps.sample_id.tolist() == streams[run.seed].ids
+        assert (run.steps.regret == (run.steps.arm != streams[run.seed].labels)).all()
+
+
+def test_the_readme_table_follows_from_the_runs(runs):
+    rows = re.findall(
+        r"^\| `(\w+)`[^|]*\|[^|]*\|([^|]*)\|([^|]*)\|$", (ROOT / "README.md").read_text(), re.M
+    )
+    assert len(rows) >= 10
+    imdb = summarize(runs["imdb"] + runs.get("lower_regret", [])).set_index("name")
+    banking = summarize(runs["many_arms"]).set_index("name")
+    for name, *cells in rows:
+        for cell, table in zip(cells, (imdb, banking), strict=True):
+            if cell.strip():
+                mean, high = table.avg_regret[name], table.ci_high[name]
+                assert cell.strip() == f"{mean:.3f} ± {high - mean:.3f}"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_are_committed_executed(path):
+    """nbval compares nothing in a cell that has no execution count."""
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert "error" not in {output.output_type for cell in cells for output in cell.outputs}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_examples_run(page, tmp_path, monkeypatch):
+    for folder in ("figures", "notebooks"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
+    assert examples
+    exec("\n".join(examples), {})
