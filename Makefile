@@ -49,7 +49,8 @@ equal_steps: setup
 lower_regret: setup .venv/.rivals
 	$(STUDY) tiny_tuned --set n_seeds=5 --out $(OUT)/$@
 	$(STUDY) params/lower_regret/tiny_*.yaml $(FROZEN) --set n_seeds=5 --out $(OUT)/$@
-	$(STUDY) best params/lower_regret/best_*.yaml $(FROZEN) --set dtype=bfloat16 --out $(OUT)/$@
+	$(STUDY) best $(FROZEN) --set dtype=bfloat16 --out $(OUT)/$@
+	$(STUDY) params/lower_regret/best_*.yaml $(FROZEN) --set dtype=bfloat16 --set n_seeds=5 --out $(OUT)/$@
 	$(BIN)/python benchmarks/rivals.py report imdb --out $(OUT)/$@
 
 many_arms: setup .venv/.rivals

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import yaml
 from pydantic import (
@@ -116,7 +116,7 @@ class Config(BaseModel):
         if isinstance(value, bool) and field.annotation is not bool:
             raise ValueError("it is not a switch, so true or false means nothing")
         # papermill hands over `null` and `None` as strings.
-        if isinstance(value, str) and "None" in str(field.annotation):
+        if isinstance(value, str) and type(None) in get_args(field.annotation):
             return None if value.lower() in ("none", "null") else value
         if isinstance(value, str) and info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
