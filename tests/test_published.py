@@ -49,7 +49,7 @@ def test_the_readme_table_follows_from_the_runs(runs):
         r"^\| `(\w+)`[^|]*\|[^|]*\|([^|]*)\|([^|]*)\|$", (ROOT / "README.md").read_text(), re.M
     )
     assert len(rows) >= 10
-    imdb = summarize(runs["imdb"] + runs.get("lower_regret", [])).set_index("name")
+    imdb = summarize(runs["imdb"] + runs["lower_regret"]).set_index("name")
     banking = summarize(runs["many_arms"]).set_index("name")
     for name, *cells in rows:
         for cell, table in zip(cells, (imdb, banking), strict=True):
