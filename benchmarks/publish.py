@@ -7,9 +7,12 @@ import argparse
 import shutil
 from pathlib import Path
 
+import pandas as pd
+
 from nlbandit import load_runs
+from nlbandit.files import write_whole
 from nlbandit.report import write_report
-from nlbandit.results import pack
+from nlbandit.results import PACKED, record_path
 
 
 def publish(source: Path, target: Path) -> None:
@@ -21,6 +24,24 @@ def publish(source: Path, target: Path) -> None:
         run.save(target)
     pack(target)
     print(write_report(target).round(3).to_string(index=False))
+
+
+def pack(folder: Path) -> None:
+    """Swap a folder's per-seed tables for one small Parquet file."""
+    runs = sorted(load_runs(folder), key=lambda run: (run.seed, run.name))
+    steps = pd.concat([run.steps.assign(name=run.name, seed=run.seed) for run in runs])
+    # Plain values in large pages let zstd see that runs of one seed share their stream.
+    content = steps.to_parquet(
+        index=False,
+        compression="zstd",
+        compression_level=19,
+        use_dictionary=["name", "arm", "reward", "regret", "trained", "seed"],
+        data_page_size=2**23,
+        max_rows_per_page=2**20,
+    )
+    write_whole(folder / PACKED, content)
+    for run in runs:
+        record_path(folder, run.name, run.seed).with_suffix(".csv").unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from nlbandit.data import Stream
 from nlbandit.results import FORMAT, Run
+from nlbandit.simulation import step_table
+from nlbandit.stream import Stream
 
 
 def record(
@@ -18,17 +16,6 @@ def record(
     seconds: float,
     cpu_seconds: float,
 ) -> Run:
-    reward = np.array([arm == label for arm, label in zip(arms, stream.labels, strict=True)], int)
-    steps = pd.DataFrame(
-        {
-            "step": range(1, len(stream) + 1),
-            "sample_id": stream.ids,
-            "arm": arms,
-            "reward": reward,
-            "regret": 1 - reward,
-            "trained": 0,
-        }
-    )
     shared = stream.config.model_dump(include={"dataset", "split", "n_samples"})
     info = {
         "format": FORMAT,
@@ -38,4 +25,4 @@ def record(
         "cpu_seconds": round(cpu_seconds, 3),
         "phases": [],
     }
-    return Run(name, stream.seed, steps, info)
+    return Run(name, stream.seed, step_table(stream, arms, [0] * len(stream)), info)

@@ -20,9 +20,10 @@ from word_bandits import HashedWords, VowpalWabbit
 
 from nlbandit import Config, load_stream
 from nlbandit.cache import CachedEncoder
-from nlbandit.data import Stream, load_dataset
+from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import Run
+from nlbandit.stream import Stream
 
 TUNING = Path(__file__).with_name("tuning")
 RIVALS = {"vowpal_wabbit": VowpalWabbit, "hashed_words": HashedWords}
@@ -98,7 +99,7 @@ def yardsticks(dataset: str, streams: list[Stream]) -> Iterator[Run]:
     config = PRESETS[dataset].replace(dataset=dataset)
     data, arms = load_dataset(config), np.array(streams[0].arms)
     ids = data.ids("report")
-    texts, labels = [data.texts[i] for i in ids], [data.labels[i] for i in ids]
+    texts, labels = data.pool("report"), [data.labels[i] for i in ids]
     encoder = CachedEncoder(TransformerEncoder(config), texts)
     z = encoder.embed(texts)
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nlbandit.agent import NeuralLinear
     from nlbandit.config import Config
-    from nlbandit.data import load_stream
     from nlbandit.errors import BanditError
     from nlbandit.evaluation import evaluate
     from nlbandit.results import load_runs
     from nlbandit.simulation import simulate
     from nlbandit.stats import compare, summarize
+    from nlbandit.stream import load_stream
 
 __all__ = [
     "BanditError",
@@ -33,7 +33,7 @@ _HOMES = {
     "compare": "stats",
     "evaluate": "evaluation",
     "load_runs": "results",
-    "load_stream": "data",
+    "load_stream": "stream",
     "simulate": "simulation",
     "summarize": "stats",
 }

@@ -10,22 +10,13 @@ import numpy as np
 import pandas as pd
 
 from nlbandit import storage
-from nlbandit.config import Config, suggest
+from nlbandit.checks import as_arms, as_list, as_rewards, as_texts, same_length
+from nlbandit.config import Config
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, suggest
 from nlbandit.head import BayesianHead
 from nlbandit.learner import Learner, Phase, Sample
-from nlbandit.ledger import (
-    Decision,
-    Id,
-    Ledger,
-    as_arms,
-    as_ids,
-    as_list,
-    as_rewards,
-    as_texts,
-    same_length,
-)
+from nlbandit.ledger import Decision, Id, Ledger, as_ids
 from nlbandit.policy import Mask, score
 from nlbandit.protocols import Encoder, Floats, Head, Schedule
 from nlbandit.schedule import PhaseSchedule

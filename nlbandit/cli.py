@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from nlbandit.config import STRATEGIES, Config, find_params, params_in
+from nlbandit.config import Config
 from nlbandit.errors import BanditError
+from nlbandit.paramfiles import STRATEGIES, find_params, params_in
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 

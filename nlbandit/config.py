@@ -1,13 +1,10 @@
 """Every parameter of a run, checked before any work starts."""
 
-import difflib
 import os
 import re
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -18,18 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from nlbandit.errors import BanditError
-
-STRATEGIES = ("no_initial", "with_initial", "once_network", "rare_network", "often_network")
+from nlbandit.errors import BanditError, suggest
+from nlbandit.paramfiles import read_params
 
 # These say where and how many, not what: runs that differ only in them are the same experiment.
 BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})
-
-
-def shipped(folder: str) -> Path:
-    """`params` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
-    return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
 class Config(BaseModel):
@@ -148,20 +138,7 @@ class Config(BaseModel):
     @classmethod
     def load(cls, source: str | os.PathLike[str], /, **overrides: Any) -> Self:
         """Read a parameter file, given by its path or by a shipped name, then apply overrides."""
-        path = find_params(source)
-        try:
-            content = path.read_bytes()
-            values = yaml.safe_load(content) or {}
-        except (OSError, yaml.YAMLError) as error:
-            raise BanditError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
-        if not isinstance(values, dict):
-            raise BanditError(f"{source} must hold lines of the form 'key: value'.")
-        # YAML would quietly keep the last of two values.
-        mapping = yaml.compose(content)
-        keys = [key.value for key, _ in mapping.value] if mapping and values else []
-        if twice := [key for key in keys if keys.count(key) > 1]:
-            raise BanditError(f"{source} sets '{twice[0]}' twice.")
-        return cls(**{"name": path.stem, **{str(k): v for k, v in values.items()}, **overrides})
+        return cls(**read_params(source) | overrides)
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some values changed."""
@@ -189,31 +166,6 @@ class Config(BaseModel):
             for key, value in before.items()
             if key not in BOOKKEEPING and value != now.get(key)
         ]
-
-
-def find_params(source: str | os.PathLike[str]) -> Path:
-    """The file or folder that `source` means: one of the user's, or else a shipped one."""
-    path, params = Path(source), shipped("params")
-    # A result folder often bears its strategy's name, and must not hide the strategy.
-    if path.is_file() or params_in(path):
-        return path
-    for candidate in (params / f"{source}.yaml", params / source):
-        if candidate.exists():
-            return candidate
-    names = sorted(entry.stem for entry in params.iterdir())
-    raise BanditError(
-        f"No parameter file or strategy named '{source}'.{suggest(str(source), names)} "
-        f"Shipped: {', '.join(names)}."
-    )
-
-
-def params_in(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(choices), n=1)
-    return f" Did you mean '{close[0]}'?" if close else ""
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

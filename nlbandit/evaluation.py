@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from nlbandit.agent import NeuralLinear
+from nlbandit.checks import as_list, as_rewards, as_texts
 from nlbandit.errors import BanditError
 from nlbandit.head import BayesianHead
-from nlbandit.ledger import as_list, as_rewards, as_texts
 from nlbandit.policy import Mask, score
 from nlbandit.protocols import Floats, Ints
 from nlbandit.stats import interval

@@ -4,7 +4,6 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.linalg.lapack import dtpqrt, dtrtrs
 from threadpoolctl import ThreadpoolController
 
@@ -195,11 +194,6 @@ class BayesianHead:
         self.priors = np.delete(self.priors, arm, axis=0)
         self.counts = np.delete(self.counts, arm)
         del self.blocks[arm]
-
-    def joint(self) -> tuple[Floats, Floats]:
-        """A linear head's mean and precision, laid out as the disjoint contextualizer has them."""
-        weights = [b.trust * p + b.weights for b, p in zip(self.blocks, self.priors, strict=True)]
-        return np.ravel(weights), block_diag(*(block.precision for block in self.blocks))
 
     def state(self) -> dict[str, Floats]:
         state = {"priors": self.priors, "counts": self.counts, "offset": np.array([self.offset])}

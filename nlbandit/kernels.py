@@ -1,21 +1,78 @@
-"""Execute `run.ipynb` with papermill, in a kernel of this very Python."""
+"""Execute `run.ipynb` with papermill, in kernels of this very Python."""
 
 import logging
 import os
 import re
 import subprocess
+import sys
+import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import papermill
+import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
+from tqdm import tqdm
 
-from nlbandit.config import Config, shipped
+from nlbandit.config import Config
+from nlbandit.paramfiles import shipped
+from nlbandit.runner import PROGRESS_FILE
 
 
-def execute(config: Config, environment: dict[str, str], scratch: Path) -> str | None:
+def execute_all(
+    configs: list[Config], jobs: int, environment: dict[str, str], bar: tqdm
+) -> list[str]:
+    """Run each strategy's notebook, `jobs` at a time. Returns a message for each that failed."""
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(jobs) as pool:
+        futures: dict[Future[str | None], tuple[str, Path]] = {}
+        try:
+            for number, config in enumerate(configs):
+                folder = Path(scratch, str(number))
+                folder.mkdir()
+                told = environment | {PROGRESS_FILE: str(folder / "count")}
+                futures[pool.submit(_execute, config, told, folder)] = config.name, folder / "count"
+            _follow(futures, bar)
+        except BaseException:
+            # Kernels run in process groups of their own, so Ctrl-C has not reached them.
+            pool.shutdown(wait=False, cancel_futures=True)
+            while running := [future for future in futures if future.running()]:
+                with suppress(KeyboardInterrupt):
+                    _kill_kernels()
+                    wait(running, timeout=0.2)
+            raise
+    failures = [message for future in futures if (message := future.result())]
+    bar.set_description("", refresh=False)
+    bar.n = bar.n if failures else bar.total
+    return failures
+
+
+def _follow(futures: dict[Future[str | None], tuple[str, Path]], bar: tqdm) -> None:
+    """Move the bar by the counts that the kernels write, until all have ended."""
+    counts, before = {}, bar.n
+    while wait(futures, timeout=0.5).not_done:
+        for name, path in futures.values():
+            with suppress(OSError, ValueError):  # not written yet, or just being written
+                counts[name] = int(path.read_text())
+        running = [name for future, (name, _) in futures.items() if future.running()]
+        bar.set_description(", ".join(running), refresh=False)
+        count = before + sum(counts.values())
+        if count > bar.n or sys.stderr.isatty():  # a log file needs no ticking clock
+            bar.n = count
+            bar.refresh()
+
+
+def _kill_kernels() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "ipykernel_launcher" in child.cmdline():
+                child.kill()
+
+
+def _execute(config: Config, environment: dict[str, str], scratch: Path) -> str | None:
     """Run one strategy into `<name>.ipynb`. Returns what went wrong, if anything did."""
 
     class Kernel(AsyncKernelManager):

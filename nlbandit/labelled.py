@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from nlbandit.checks import MAX_ARMS, as_texts
 from nlbandit.errors import BanditError
-from nlbandit.ledger import MAX_ARMS, as_texts
 from nlbandit.tables import Rows
 
 # The first of each wins outright. Another counts only if it is the only one present.

@@ -70,10 +70,12 @@ class Learner:
 
     def priors(self) -> Floats:
         """Each arm's prior mean weights: its description's embedding, centred and scaled."""
-        described = self.embed(list(self.arms.values()))
+        descriptions = list(self.arms.values())
+        described = self.embed(descriptions)
         if not self.config.prior_scale:
             return np.zeros_like(described)
-        return self.config.prior_scale * (described - self.embed(self.anchors).mean(axis=0))
+        anchors = described if self.anchors == descriptions else self.embed(self.anchors)
+        return self.config.prior_scale * (described - anchors.mean(axis=0))
 
     def learn(self, samples: Sequence[Sample], embeddings: Floats) -> None:
         targets = self.targets(samples)

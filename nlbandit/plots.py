@@ -1,22 +1,31 @@
 """The figures of a result folder. Each function draws on axes that the caller provides."""
 
-from collections.abc import Iterable
-from itertools import cycle
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from nlbandit.config import STRATEGIES
 from nlbandit.results import Run
 from nlbandit.stats import by_name, interval
 
-# Okabe and Ito's colours for the five strategies, and Tol's muted ones for other names.
-# Both sets were designed for colour-blind readers.
-COLOURS = dict(
-    zip(STRATEGIES, ["#555555", "#E69F00", "#009E73", "#0072B2", "#D55E00"], strict=True)
-)
+# Okabe and Ito's colours for the five strategies and the presets, and Tol's muted ones for other
+# names. Both sets were designed for colour-blind readers.
+COLOURS = {
+    "no_initial": "#555555",
+    "with_initial": "#E69F00",
+    "once_network": "#009E73",
+    "rare_network": "#0072B2",
+    "often_network": "#D55E00",
+    "tiny_tuned": "#CC79A7",
+    "best": "#000000",
+    "router": "#56B4E9",
+}
 OTHERS = ["#332288", "#CC6677", "#44AA99", "#999933", "#AA4499", "#88CCEE", "#882255", "#117733"]
+DASHES = ["-", "--", ":", "-."]
 
 
 def use_style() -> None:
@@ -25,32 +34,23 @@ def use_style() -> None:
     sns.set_theme(style="whitegrid", font_scale=0.9, rc=settings | {"text.parse_math": False})
 
 
-def colours(names: Iterable[str]) -> dict[str, str]:
-    """The five strategies first, in the study's order and always in their own colours."""
-    names = list(names)
-    others = zip([name for name in names if name not in COLOURS], cycle(OTHERS))
-    return {name: COLOURS[name] for name in COLOURS if name in names} | dict(others)
+def colour(name: str) -> str:
+    """A name's colour follows from the name alone, so that it is the same in every figure."""
+    return COLOURS.get(name) or OTHERS[zlib.crc32(name.encode()) % len(OTHERS)]
 
 
-def regret(runs: Iterable[Run], ax: Axes, average: bool = True, among: Iterable[str] = ()) -> None:
-    """Each name's mean regret so far, with a 95% band if it has several seeds.
-
-    `among` lists all of a study's names, so that each keeps its colour when only some are drawn.
-    """
-    groups = by_name(runs)
-    for position, (name, colour) in enumerate(colours(sorted({*groups, *among})).items()):
-        if name not in groups:
-            continue
-        length = min(len(run.steps) for run in groups[name])
+def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
+    """Each name's mean regret so far, with a 95% band if it has several seeds."""
+    for name, group, style in _styled(runs):
+        length = min(len(run.steps) for run in group)
         steps = np.arange(1, length + 1)
-        totals = np.array([run.steps.regret[:length].cumsum() for run in groups[name]])
+        totals = np.array([run.steps.regret[:length].cumsum() for run in group])
         if average:  # the first few averages swing from 0 to 1, and would flatten the rest
             steps, totals = steps[length // 50 :], (totals / steps)[:, length // 50 :]
         mean, low, high = interval(totals)
         seeds = f"{len(totals)} seeds" if len(totals) > 1 else "one seed"
-        dashes = ("-", "--", ":")[position // len(OTHERS) % 3]
-        ax.plot(steps, mean, dashes, color=colour, label=f"{name} ({seeds})", linewidth=1.4)
-        ax.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)
+        ax.plot(steps, mean, label=f"{name} ({seeds})", linewidth=1.4, **style)
+        ax.fill_between(steps, low, high, color=colour(name), alpha=0.12, linewidth=0)
     meaning = "Average regret (share of wrong choices)" if average else "Wrong choices so far"
     ax.set(xlabel="Texts seen", ylabel=meaning)
     _legend(ax)
@@ -58,19 +58,26 @@ def regret(runs: Iterable[Run], ax: Axes, average: bool = True, among: Iterable[
 
 def loss(runs: Iterable[Run], ax: Axes) -> None:
     """Each name's training loss at every gradient step, in its first seed."""
-    groups = by_name(runs)
-    for name, colour in colours(groups).items():
-        run = groups[name][0]
+    for name, (run, *_), style in _styled(runs):
         if losses := [value for phase in run.info["phases"] for value in phase["losses"]]:
             steps = range(1, len(losses) + 1)
             ax.plot(
-                steps, losses, ".-", color=colour, label=f"{name} (seed {run.seed})", ms=3, lw=1
+                steps, losses, marker=".", ms=3, lw=1, label=f"{name} (seed {run.seed})", **style
             )
     ax.set(xlabel="Gradient steps, over all phases", ylabel="Training loss on the batch")
     if ax.lines:
         _legend(ax)
     else:
         ax.text(0.5, 0.5, "No run trained its encoder", ha="center", transform=ax.transAxes)
+
+
+def _styled(runs: Iterable[Run]) -> Iterator[tuple[str, list[Run], dict[str, Any]]]:
+    """Runs by name, the study's own first. Names that share a colour get different dashes."""
+    groups, uses = by_name(runs), Counter[str]()
+    for name in [name for name in COLOURS | groups if name in groups]:
+        dashes = DASHES[uses[colour(name)] % len(DASHES)]
+        uses[colour(name)] += 1
+        yield name, groups[name], {"color": colour(name), "linestyle": dashes}
 
 
 def _legend(ax: Axes) -> None:

@@ -1,7 +1,10 @@
 """Load a pretrained model and its tokenizer, quietly, and refuse a pair that does not fit."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,14 +12,17 @@ from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from nlbandit.config import Config
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, quiet_hub
+
+# While it loads, transformers patches torch for the whole process. A Dask worker has threads.
+_LOADING = threading.Lock()
 
 
 def load_pretrained(config: Config) -> tuple[Any, Any]:
     """The model, with dropout off, and its tokenizer."""
-    model = _load("encoder", config.encoder, _model)
-    tokenizer = _load("tokenizer", config.tokenizer or config.encoder, _tokenizer)
-    if config.tokenizer and not _fits(tokenizer, model, config.encoder):
+    model = _load(config, "encoder", _model)
+    tokenizer = _load(config, "tokenizer" if config.tokenizer else "encoder", _tokenizer)
+    if config.tokenizer and not _fits(tokenizer, model, config):
         raise BanditError(
             f"The vocabulary of tokenizer '{config.tokenizer}' is not that of encoder "
             f"'{config.encoder}'. Set tokenizer to null to use the encoder's own."
@@ -55,8 +61,9 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _load(key: str, name: str, loader: Callable[[str, bool], Any]) -> Any:
-    with quiet():
+def _load(config: Config, key: str, loader: Callable[[str, bool], Any]) -> Any:
+    name = os.path.expanduser(getattr(config, key))  # noqa: PTH111  Path would turn a/b into a\b
+    with _LOADING, quiet(), quiet_hub():
         # The cache comes first, so that a machine with no network never waits for one.
         with suppress(Exception):
             return loader(name, True)
@@ -64,10 +71,16 @@ def _load(key: str, name: str, loader: Callable[[str, bool], Any]) -> Any:
             return loader(name, False)
         except Exception as error:  # transformers raises a dozen kinds for one bad folder
             cause = str(error).strip().partition("\n")[0]
-            raise BanditError(
-                f"Cannot load {key} '{name}': {cause} If this machine is offline, run "
-                f"`hf download {name} --local-dir FOLDER` elsewhere and set {key}=FOLDER."
-            ) from None
+    if Path(name).is_dir():
+        raise BanditError(f"Cannot load {key} '{name}': {cause}")
+    if Path(name).is_absolute() or name.startswith("."):
+        raise BanditError(f"Cannot load {key} '{name}': there is no such folder.")
+    fix = f"run `hf download {name} --local-dir FOLDER` elsewhere and set {key}=FOLDER"
+    if key == "tokenizer":
+        fix = f"set tokenizer=null to use the encoder's own, or {fix}"
+    elif config.tokenizer:
+        fix += " and tokenizer=null"
+    raise BanditError(f"Cannot load {key} '{name}': {cause} If this machine is offline, {fix}.")
 
 
 def _model(name: str, cached: bool) -> Any:
@@ -88,8 +101,8 @@ def _tokenizer(name: str, cached: bool) -> Any:
     return tokenizer
 
 
-def _fits(tokenizer: Any, model: Any, encoder: str) -> bool:
+def _fits(tokenizer: Any, model: Any, config: Config) -> bool:
     try:
-        return bool(_load("tokenizer", encoder, _tokenizer).get_vocab() == tokenizer.get_vocab())
+        return bool(_load(config, "encoder", _tokenizer).get_vocab() == tokenizer.get_vocab())
     except BanditError:  # the encoder brings no vocabulary, so only the size can be compared
         return bool(len(tokenizer) == model.config.vocab_size)

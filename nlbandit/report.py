@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from nlbandit import plots
 from nlbandit.files import write_whole
-from nlbandit.results import load_runs
+from nlbandit.results import REPORT, load_runs
 from nlbandit.stats import compare, summarize
 
 
@@ -24,18 +24,25 @@ def write_report(folder: str | os.PathLike[str]) -> pd.DataFrame:
     with FileLock(out / ".report.lock"), matplotlib.rc_context():
         runs = load_runs(out)
         summary = summarize(runs)
-        for name, table in {"summary": summary, "differences": compare(runs)}.items():
-            text = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
-            write_whole(out / f"{name}.csv", text.encode())
         plots.use_style()
-        _draw(out / "cumulative_regret.png", lambda ax: plots.regret(runs, ax, average=False))
-        _draw(out / "average_regret.png", lambda ax: plots.regret(runs, ax))
-        _draw(out / "loss.png", lambda ax: plots.loss(runs, ax))
+        contents = (
+            _csv(summary),
+            _csv(compare(runs)),
+            _png(lambda ax: plots.regret(runs, ax, average=False)),
+            _png(lambda ax: plots.regret(runs, ax)),
+            _png(lambda ax: plots.loss(runs, ax)),
+        )
+        for name, content in zip(REPORT, contents, strict=True):
+            write_whole(out / name, content)
     return summary
 
 
-def _draw(path: Path, plot: Callable[[Axes], None]) -> None:
+def _csv(table: pd.DataFrame) -> bytes:
+    return table.to_csv(index=False, float_format="%.10g", lineterminator="\n").encode()
+
+
+def _png(plot: Callable[[Axes], None]) -> bytes:
     figure, image = Figure(), io.BytesIO()
     plot(figure.subplots())
     figure.savefig(image, format="png", dpi=110)
-    write_whole(path, image.getvalue())
+    return image.getvalue()

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,15 @@ from nlbandit.errors import BanditError
 from nlbandit.files import sha256, write_whole
 
 FORMAT = 1
-PACKED = "steps.parquet"
+PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder
+REPORT = (
+    "summary.csv",
+    "differences.csv",
+    "cumulative_regret.png",
+    "average_regret.png",
+    "loss.png",
+)
+_NEEDED = {"parameters", "data", "seconds", "phases", "steps_sha256"}
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)[=+\-@\t\r']")
@@ -68,36 +77,26 @@ def records(out: Path, name: str = "*") -> list[Path]:
     return sorted(path for path in found if re.fullmatch(r"seed-\d+", path.stem))
 
 
-def read_run(path: Path) -> Run | None:
-    """The run that a `seed-<n>.json` records, or None if either of its files is damaged."""
-    name, seed = path.parent.name, int(path.stem.removeprefix("seed-"))
+def read_record(path: Path) -> dict[str, Any] | None:
+    """A `seed-<n>.json`, or None if it is absent or damaged."""
     try:
-        info = json.loads(path.read_bytes())
+        info: dict[str, Any] = json.loads(path.read_bytes())
         if info["format"] <= FORMAT:
-            table = _table(path, name, seed)
-            intact = sha256(table) == info.pop("steps_sha256")
-            return Run(name, seed, _from_csv(table), info) if intact else None
+            return info if info.keys() >= _NEEDED else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
     raise BanditError(f"{path} has format {info['format']}, from a newer nlbandit. Upgrade.")
 
 
-def pack(folder: Path) -> None:
-    """Swap a folder's per-seed tables for one small Parquet file, as published studies do."""
-    runs = sorted(load_runs(folder), key=lambda run: (run.seed, run.name))
-    steps = pd.concat([run.steps.assign(name=run.name, seed=run.seed) for run in runs])
-    # Plain values in large pages let zstd see that runs of one seed share their stream.
-    content = steps.to_parquet(
-        index=False,
-        compression="zstd",
-        compression_level=19,
-        use_dictionary=["name", "arm", "reward", "regret", "trained", "seed"],
-        data_page_size=2**23,
-        max_rows_per_page=2**20,
-    )
-    write_whole(folder / PACKED, content)
-    for run in runs:
-        record_path(folder, run.name, run.seed).with_suffix(".csv").unlink(missing_ok=True)
+def read_run(path: Path) -> Run | None:
+    """The run that a `seed-<n>.json` records, or None if either of its files is damaged."""
+    name, seed = path.parent.name, int(path.stem.removeprefix("seed-"))
+    if info := read_record(path):
+        with suppress(OSError, ValueError, KeyError):
+            table = _table(path, name, seed)
+            if sha256(table) == info.pop("steps_sha256"):
+                return Run(name, seed, _from_csv(table), info)
+    return None
 
 
 def _table(path: Path, name: str, seed: int) -> bytes:

@@ -1,65 +1,93 @@
 """Run one strategy's seeds into its folder, reusing what is finished. `run.ipynb` calls this."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from nlbandit.config import Config
-from nlbandit.data import Stream, load_dataset, load_stream
+from nlbandit.data import Dataset, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.results import Run, read_run, records
+from nlbandit.results import REPORT, Run, read_record, read_run, record_path, records
+from nlbandit.stream import Stream, draw_stream
 
 # `nlbandit study` names a file here, and draws its bar from the count that the kernel writes.
 PROGRESS_FILE = "NLBANDIT_PROGRESS"
 
 
-def seeds(config: Config) -> range:
-    return range(config.seed, config.seed + config.n_seeds)
+class Sweep:
+    """One strategy's seeds. All draw from one reading of the data, whatever befalls its file."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        first = draw_stream(dataset, config, config.seed)
+        self.config, self.n_samples, self.dataset = first.config, len(first), dataset
+        self.out, self.seeds = Path(config.out), range(config.seed, config.seed + config.n_seeds)
+        self._superseded()  # refuse another experiment's folder before any work
+
+    def stream(self, seed: int) -> Stream:
+        return draw_stream(self.dataset, self.config, seed)
+
+    def finished(self, seed: int) -> Run | None:
+        run = read_run(record_path(self.out, self.config.name, seed))
+        return run if run and not self._changes(run.info) else None
+
+    def missing(self) -> list[int]:
+        return [seed for seed in self.seeds if not self.finished(seed)]
+
+    def store(self, run: Run) -> None:
+        """Save a run. Superseded ones go only now that there is something to replace them."""
+        with FileLock(self.out / f".{run.name}.lock"):
+            if old := self._superseded():
+                # First what was drawn from them, which would otherwise pass for the new results.
+                drawn = [self.out / name for name in (*REPORT, f"{run.name}.ipynb")]
+                for path in [*drawn, *old, *(path.with_suffix(".csv") for path in old)]:
+                    path.unlink(missing_ok=True)
+            run.save(self.out)
+
+    def _superseded(self) -> list[Path]:
+        """Another experiment's records under this name, which are refused unless `overwrite`."""
+        found = []
+        for path in records(self.out, self.config.name):
+            if (info := read_record(path)) and (changes := self._changes(info)):
+                if not self.config.overwrite:
+                    raise BanditError(
+                        f"{path.parent} holds runs of another experiment ({'; '.join(changes)}). "
+                        "Choose another out or name, or set overwrite."
+                    )
+                found.append(path)
+        return found
+
+    def _changes(self, info: dict[str, Any]) -> list[str]:
+        changes = self.config.differences(info["parameters"])
+        if not changes and info["data"]["fingerprint"] != self.dataset.fingerprint:
+            return [f"the data in {self.config.dataset} has changed"]
+        return changes
 
 
 def run_seeds(config: Config) -> list[Run]:
     """The config's runs, each read from `config.out` or else simulated and saved there."""
-    first = load_stream(config)
-    runs = finished(first)
-    if missing := [seed for seed in seeds(config) if seed not in runs]:
-        play = player(first.config)
-        for done, seed in enumerate(missing):
-            # Another command may have finished this seed in the meantime.
-            run = finished(first, seed).get(seed)
-            if run is None:
-                run = play(load_stream(config, seed), _reporter(done * len(first)))
-                store(run, first)
-            runs[seed] = run
-    return [runs[seed] for seed in seeds(config)]
-
-
-def finished(stream: Stream, only: int | None = None) -> dict[int, Run]:
-    """The stored runs of this experiment, by seed. Another's are refused, unless `overwrite`."""
-    config, runs = stream.config, {}
-    for path in records(Path(config.out), config.name):
-        if only is None or path.stem == f"seed-{only}":
-            run = read_run(path)
-            if run and not _superseded(run, stream):
-                runs[run.seed] = run
+    sweep = Sweep(config, load_dataset(config))
+    runs, play, played = [], None, 0
+    for seed in sweep.seeds:
+        run = sweep.finished(seed)
+        if run is None:
+            play = play or player(sweep.config, sweep.dataset.pool(sweep.config.split))
+            run = play(sweep.stream(seed), partial(_report, played))
+            sweep.store(run)
+            played += sweep.n_samples
+        runs.append(run)
     return runs
 
 
-def store(run: Run, stream: Stream) -> None:
-    """Save a run. Superseded ones go only now that there is something to replace them."""
-    out = Path(stream.config.out)
-    with FileLock(out / f".{run.name}.lock"):
-        for path in records(out, run.name):
-            old = read_run(path)
-            if old and _superseded(old, stream):
-                path.unlink()
-                path.with_suffix(".csv").unlink(missing_ok=True)
-        run.save(out)
+def player(config: Config, pool: Sequence[str] = ()) -> Callable[..., Run]:
+    """A function that plays a stream to a new agent. Frozen agents share one encoder.
 
-
-def player(config: Config) -> Callable[[Stream, Callable[[int], None] | None], Run]:
-    """A function that plays a stream to a new agent. Frozen agents share one encoder."""
+    `pool` holds the texts that `cache_embeddings` embeds ahead.
+    """
     # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
     from nlbandit.agent import NeuralLinear
     from nlbandit.cache import CachedEncoder
@@ -67,12 +95,9 @@ def player(config: Config) -> Callable[[Stream, Callable[[int], None] | None], R
     from nlbandit.simulation import simulate
 
     frozen = None if config.trains else TransformerEncoder(config)
-    cached = None
-    if frozen and config.cache_embeddings:
-        dataset = load_dataset(config)
-        cached = CachedEncoder(frozen, [dataset.texts[i] for i in dataset.ids(config.split)])
+    cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None
 
-    def play(stream: Stream, progress: Callable[[int], None] | None) -> Run:
+    def play(stream: Stream, progress: Callable[[int], None] | None = None) -> Run:
         agent = NeuralLinear(stream.arms, config, stream.seed, encoder=cached or frozen)
         run = simulate(agent, stream, progress)
         if cached:
@@ -83,24 +108,7 @@ def player(config: Config) -> Callable[[Stream, Callable[[int], None] | None], R
     return play
 
 
-def _superseded(run: Run, stream: Stream) -> bool:
-    config = stream.config
-    changes = config.differences(run.info["parameters"])
-    if not changes and run.info["data"]["fingerprint"] != stream.fingerprint:
-        changes = [f"the data in {config.dataset} has changed"]
-    if changes and not config.overwrite:
-        raise BanditError(
-            f"{Path(config.out, config.name)} holds runs of another experiment "
-            f"({'; '.join(changes)}). Choose another out or name, or set overwrite."
-        )
-    return bool(changes)
-
-
-def _reporter(offset: int) -> Callable[[int], None] | None:
-    path = os.environ.get(PROGRESS_FILE)
-
-    def report(step: int) -> None:
-        if path and step % 20 == 0:
-            Path(path).write_text(str(offset + step))
-
-    return report
+def _report(before: int, step: int) -> None:
+    if step % 20 == 0 and (path := os.environ.get(PROGRESS_FILE)):
+        with suppress(OSError):  # a bar is not worth a run
+            Path(path).write_text(str(before + step))

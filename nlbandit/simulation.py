@@ -5,7 +5,7 @@ import os
 import platform
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,10 +13,10 @@ import pandas as pd
 import torch
 
 from nlbandit.agent import NeuralLinear
-from nlbandit.data import Stream
 from nlbandit.errors import BanditError
 from nlbandit.ledger import Id
 from nlbandit.results import FORMAT, Run
+from nlbandit.stream import Stream
 
 STREAM_KEYS = {"dataset", "text_column", "label_column", "n_samples", "split", "feedback_delay"}
 
@@ -30,20 +30,19 @@ def simulate(
     started, cpu_started = time.perf_counter(), time.process_time()
     first_phase = len(agent.phases)
     owed: deque[tuple[Id, float]] = deque()
-    rows, embedded = [], 0
+    chosen, trained, embedded = [], [], 0
     for step, (text, label) in enumerate(zip(stream.texts, stream.labels, strict=True), start=1):
         if embedded < step:  # between phases the encoder is fixed, so bulk changes no choice
             embedded += agent.prefetch(stream.texts[step - 1 :])
         decision = agent.act(text)
-        reward = int(decision.arm == label)
-        owed.append((decision.id, reward))
+        chosen.append(decision.arm)
+        owed.append((decision.id, float(decision.arm == label)))
         n_phases = len(agent.phases)
         if len(owed) > stream.config.feedback_delay:
             agent.observe(*owed.popleft())
-        trained = len(agent.phases) - n_phases
-        if trained:
+        trained.append(len(agent.phases) - n_phases)
+        if trained[-1]:
             embedded = step
-        rows.append((step, stream.ids[step - 1], decision.arm, reward, 1 - reward, trained))
         if progress:
             progress(step)
     for id, paid in owed:
@@ -60,8 +59,22 @@ def simulate(
         "cpu_seconds": round(time.process_time() - cpu_started, 3),
         "phases": [asdict(phase) for phase in agent.phases[first_phase:]],
     }
-    columns = ["step", "sample_id", "arm", "reward", "regret", "trained"]
-    return Run(config.name, stream.seed, pd.DataFrame(rows, columns=columns), info)
+    return Run(config.name, stream.seed, step_table(stream, chosen, trained), info)
+
+
+def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) -> pd.DataFrame:
+    """The table of `seed-<n>.csv`, for the arms that were chosen on a stream."""
+    rewards = [int(arm == label) for arm, label in zip(chosen, stream.labels, strict=True)]
+    return pd.DataFrame(
+        {
+            "step": range(1, len(stream) + 1),
+            "sample_id": stream.ids,
+            "arm": chosen,
+            "reward": rewards,
+            "regret": [1 - reward for reward in rewards],
+            "trained": trained,
+        }
+    )
 
 
 def _versions() -> dict[str, str]:

@@ -1,11 +1,8 @@
-"""Run several strategies into one result folder: check all, run each, then report."""
+"""Run several strategies into one result folder: check all, share out the machine, run each."""
 
 import os
-import sys
-import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import joblib
@@ -15,101 +12,66 @@ from tqdm import tqdm
 
 from nlbandit import kernels, workers
 from nlbandit.config import Config
-from nlbandit.data import Stream, load_stream
+from nlbandit.data import load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.runner import PROGRESS_FILE, finished, seeds
+from nlbandit.runner import Sweep
 from nlbandit.schedule import PhaseSchedule, phases
 
-JOB_BYTES = 2e9
+MEMORY_PER_JOB = 3e9  # twice what a job takes, since the machine has other work
 
 
 def run_study(configs: list[Config], jobs: int | None, scheduler: str | None) -> list[str]:
     """Run every config's seeds, and return a message for each strategy that failed."""
-    firsts = sorted((load_stream(config) for config in configs), key=_work, reverse=True)
-    todo = {first.config.name: _missing(first) for first in firsts}
-    devices = {_device(first.config) for first in firsts if todo[first.config.name]}
-    busy = max(1, sum(map(bool, todo.values())))
-    cores = joblib.cpu_count(only_physical_cores=True)
-    if jobs is None:
-        fit_in_memory = max(1, int(psutil.virtual_memory().available / JOB_BYTES))
-        jobs = min(cores, busy, fit_in_memory) if devices <= {"cpu"} else 1
-
-    # A cached encoder is shared by its seeds, so those stay together.
-    spread = [first for first in firsts if not first.config.cache_embeddings]
-    singles = [(first.config, seed) for first in spread for seed in todo[first.config.name]]
-    by_seed = bool(scheduler) or min(jobs, len(singles)) > busy
-    jobs = min(jobs, max(busy, len(singles)))
-    threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // jobs))
+    sweeps = sorted(_sweeps(configs), key=_work, reverse=True)  # so that jobs end together
+    todo = {sweep: missing for sweep in sweeps if (missing := sweep.missing())}
+    devices = workers.try_encoders([sweep.config for sweep in todo]) if todo else set()
+    width, threads = _share_out(configs, jobs, on_gpu=bool(devices - {"cpu"}))
     environment = dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], threads)
 
-    total = sum(len(first) * len(todo[first.config.name]) for first in firsts)
-    pool = (
-        workers.dask_workers(scheduler) if scheduler else workers.local_workers(jobs, environment)
-    )
+    # Seeds that share cached embeddings stay together.
+    singles = [(s, seed) for s in todo if not s.config.cache_embeddings for seed in todo[s]]
+    total = sum(sweep.n_samples * len(seeds) for sweep, seeds in todo.items())
     with (
         _sole_command(Path(configs[0].out)),
         tqdm(total=total, unit=" texts", smoothing=0, disable=not total) as bar,
     ):
-        if by_seed:
-            with pool as executor:
-                streams = [load_stream(config, seed) for config, seed in singles]
-                workers.hand_out(executor, streams, done=lambda stream: bar.update(len(stream)))
-        return _run_notebooks(firsts, jobs, environment, bar)
+        if singles and scheduler:
+            with workers.on_dask(scheduler) as pool:
+                workers.hand_out(pool, singles, bar)
+        elif jobs and min(jobs, len(singles)) > len(todo):
+            with workers.on_this_machine(min(jobs, len(singles)), environment) as pool:
+                workers.hand_out(pool, singles, bar)
+        return kernels.execute_all([sweep.config for sweep in sweeps], width, environment, bar)
 
 
-def _run_notebooks(
-    firsts: list[Stream], jobs: int, environment: dict[str, str], bar: tqdm
-) -> list[str]:
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(jobs) as pool:
-        futures, counts, before = {}, {}, bar.n
-        for number, first in enumerate(firsts):
-            folder = Path(scratch, str(number))
-            folder.mkdir()
-            told = environment | {PROGRESS_FILE: str(folder / "count")}
-            future = pool.submit(kernels.execute, first.config, told, folder)
-            futures[future] = first.config.name, folder / "count"
-        try:
-            while wait(futures, timeout=0.5).not_done:
-                for name, path in futures.values():
-                    with suppress(OSError, ValueError):  # not written yet, or just being written
-                        counts[name] = int(path.read_text())
-                running = [name for future, (name, _) in futures.items() if future.running()]
-                bar.set_description(", ".join(running), refresh=False)
-                count = before + sum(counts.values())
-                if count > bar.n or sys.stderr.isatty():  # a log file needs no ticking clock
-                    bar.n = count
-                    bar.refresh()
-        except BaseException:
-            # Kernels run in process groups of their own, so Ctrl-C has not reached them.
-            pool.shutdown(wait=False, cancel_futures=True)
-            while any(future.running() for future in futures):
-                with suppress(KeyboardInterrupt):
-                    _kill_kernels()
-                    wait([future for future in futures if future.running()], timeout=0.2)
-            raise
-        failures = [message for future in futures if (message := future.result())]
-        bar.set_description("", refresh=False)
-        bar.n = bar.n if failures else bar.total
-        return failures
+def _sweeps(configs: list[Config]) -> Iterator[Sweep]:
+    datasets = {}
+    for config in configs:
+        key = config.dataset, config.text_column, config.label_column
+        if key not in datasets:
+            datasets[key] = load_dataset(config)
+        yield Sweep(config, datasets[key])
 
 
-def _missing(first: Stream) -> list[int]:
-    done = finished(first)
-    return [seed for seed in seeds(first.config) if seed not in done]
+def _work(sweep: Sweep) -> int:
+    """Roughly the texts that a strategy embeds."""
+    again = sum(phases(PhaseSchedule(sweep.config), sweep.n_samples))
+    return len(sweep.seeds) * (sweep.n_samples + again)
 
 
-def _device(config: Config) -> str:
-    """Load the encoder once, here: a bad one stops the command, and no two jobs download it."""
-    from nlbandit.encoder import TransformerEncoder
+def _share_out(configs: list[Config], jobs: int | None, on_gpu: bool) -> tuple[int, str]:
+    """Jobs at a time, and threads for each.
 
-    return TransformerEncoder(config).device.type
-
-
-def _work(first: Stream) -> int:
-    """Roughly the texts that a strategy embeds. The longest goes first, so jobs end together."""
-    return first.config.n_seeds * (
-        len(first) + sum(phases(PhaseSchedule(first.config), len(first)))
-    )
+    Threads change how sums round. So they follow from the command and the machine alone, not from
+    the runs that are left or the memory that is free: a resumed sweep must equal an unbroken one.
+    """
+    cores = joblib.cpu_count(only_physical_cores=True)
+    if jobs:
+        jobs = min(jobs, sum(1 if c.cache_embeddings else c.n_seeds for c in configs))
+    else:
+        fit_in_memory = max(1, int(psutil.virtual_memory().total / MEMORY_PER_JOB))
+        jobs = 1 if on_gpu else min(cores, len(configs), fit_in_memory)
+    return jobs, os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // jobs))
 
 
 @contextmanager
@@ -123,10 +85,3 @@ def _sole_command(out: Path) -> Iterator[None]:
         raise BanditError(f"Cannot write to {out}: {error.strerror}.") from None
     with lock:
         yield
-
-
-def _kill_kernels() -> None:
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            if "ipykernel_launcher" in child.cmdline():
-                child.kill()

@@ -1,22 +1,27 @@
-"""Hand single seeds to worker processes, here or on a Dask cluster. Only the caller writes."""
+"""Work in other processes, here or on a Dask cluster. Only the caller writes results."""
 
+import os
+import signal
+import threading
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import contextmanager, suppress
 
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor
+from tqdm import tqdm
 
-from nlbandit.data import Stream
+from nlbandit.config import Config
 from nlbandit.errors import BanditError
 from nlbandit.results import Run
-from nlbandit.runner import player, store
+from nlbandit.runner import Sweep, player
+from nlbandit.stream import Stream
 
 
 @contextmanager
-def local_workers(jobs: int, environment: dict[str, str]) -> Iterator[Executor]:
-    # The idle time-out ends the workers of a command that was killed outright.
-    pool = ProcessPoolExecutor(jobs, timeout=10, env=environment)
+def on_this_machine(jobs: int, environment: dict[str, str]) -> Iterator[Executor]:
+    pool = ProcessPoolExecutor(jobs, env=environment, initializer=_serve, initargs=[os.getpid()])
     try:
         yield pool
     finally:
@@ -24,7 +29,7 @@ def local_workers(jobs: int, environment: dict[str, str]) -> Iterator[Executor]:
 
 
 @contextmanager
-def dask_workers(address: str) -> Iterator[Executor]:
+def on_dask(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
@@ -39,24 +44,54 @@ def dask_workers(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def hand_out(workers: Executor, streams: list[Stream], done: Callable[[Stream], None]) -> None:
+def try_encoders(configs: list[Config]) -> set[str]:
+    """Load each encoder once, so that a bad one stops the command and no two jobs download it.
+
+    Returns their kinds of device. A worker does it, and takes torch's memory along when it ends.
+    """
+    with on_this_machine(1, {}) as pool:
+        try:
+            return set(pool.map(_device, configs))
+        except BrokenExecutor:
+            raise BanditError("Loading an encoder was killed, or ran out of memory.") from None
+
+
+def hand_out(pool: Executor, singles: list[tuple[Sweep, int]], bar: tqdm) -> None:
     """Save each run as it comes back. A seed that fails is left to its strategy's notebook."""
-    futures = {workers.submit(_play, stream): stream for stream in streams}
+    futures = {pool.submit(_play, sweep.stream(seed)): (sweep, seed) for sweep, seed in singles}
     for future in as_completed(futures):
-        stream = futures[future]
+        sweep, seed = futures.pop(future)
         try:
             run = future.result()
         except Exception as error:
             warnings.warn(
-                f"{stream.config.name}, seed {stream.seed}, failed on a worker and will be tried "
-                f"in its notebook. {error}",
+                f"{sweep.config.name}, seed {seed}, failed on a worker and will be tried in its "
+                f"notebook. {error}",
                 stacklevel=1,
             )
         else:
-            store(run, stream)
-            done(stream)
+            sweep.store(run)
+            bar.update(sweep.n_samples)
+
+
+def _serve(command: int) -> None:
+    """Leave Ctrl-C to the command, and end with it even if it is killed outright."""
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            psutil.Process(command).wait()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _device(config: Config) -> str:
+    from nlbandit.encoder import TransformerEncoder
+
+    return TransformerEncoder(config).device.type
 
 
 def _play(stream: Stream) -> Run:
     """A stream carries its texts and its config, so a worker needs none of the caller's files."""
-    return player(stream.config)(stream, None)
+    return player(stream.config)(stream)

@@ -1,4 +1,10 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pandas as pd
+import psutil
 import pytest
 import torch
 from helpers import ARMS, FILLER, TOPICS, Words, tickets
@@ -53,3 +59,29 @@ def make_agent():
         return NeuralLinear(arms, Config(**values), seed, encoder=Words())
 
     return make
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a command in `tmp_path`, with one thread. A variable set to None is removed."""
+    started, path = [], f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def start(*command, **variables):
+        wanted = os.environ | {"OMP_NUM_THREADS": "1", "PATH": path} | variables
+        process = psutil.Popen(
+            list(map(str, command)),
+            env={key: str(value) for key, value in wanted.items() if value is not None},
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # a group of its own, as a terminal gives it
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            for each in [*process.children(recursive=True), process]:
+                each.kill()

@@ -43,3 +43,8 @@ def play(agent, texts, labels):
         decisions.append(agent.act(text))
         agent.observe(decisions[-1].id, float(decisions[-1].arm == label))
     return decisions
+
+
+def finish(process):
+    stdout, stderr = process.communicate(timeout=240)
+    return process.returncode, stdout, stderr

@@ -111,7 +111,7 @@ def test_normalize_and_bfloat16(frozen):
     [
         ({"tokenizer": "bert-base-uncased"}, "vocabulary of tokenizer"),
         ({"max_length": 33}, "reads 32 tokens"),
-        ({"encoder": "/no/such/model"}, "Cannot load encoder.*hf download"),
+        ({"encoder": "/no/such/model"}, "Cannot load encoder.*no such folder"),
         ({"device": "cuda:99"}, "this machine has only"),
         ({"prefix": "my " * 30}, "no room"),
     ],

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
 
 from nlbandit import Config
 from nlbandit.head import BayesianHead
@@ -67,8 +68,9 @@ def test_blocks_equal_the_literal_contextualized_form():
     z, arms, rewards = samples(80)
     literal = np.array([np.kron(np.eye(3)[arm], row) for row, arm in zip(z, arms, strict=True)])
     precision = 2 * np.eye(15) + literal.T @ literal
-    mean, joint_precision = fitted(z, arms, rewards, eps=2).joint()
-    assert_allclose(joint_precision, precision, atol=1e-12)
+    blocks = fitted(z, arms, rewards, eps=2).blocks
+    assert_allclose(block_diag(*(block.precision for block in blocks)), precision, atol=1e-12)
+    mean = np.concatenate([block.weights for block in blocks])
     assert_allclose(mean, np.linalg.solve(precision, literal.T @ rewards))
 
 

@@ -1,24 +1,31 @@
 import csv
 import json
 import os
+import runpy
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import ROOT
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from nlbandit import BanditError, compare, load_runs, summarize
-from nlbandit.report import write_report
-from nlbandit.results import Run, pack
+from nlbandit import BanditError, compare, load_runs, plots, summarize
+from nlbandit.results import Run
 from nlbandit.stats import holm
 
 
 def made_up(name, seed, regret, arms=("a",), stream="s"):
     steps = pd.DataFrame({"step": range(1, len(arms) + 1), "arm": list(arms), "regret": regret})
-    return Run(
-        name, seed, steps, {"format": 1, "data": {"stream": stream}, "seconds": seed, "phases": []}
-    )
+    info = {
+        "format": 1,
+        "parameters": {},
+        "data": {"stream": stream},
+        "seconds": seed,
+        "phases": [],
+    }
+    return Run(name, seed, steps, info)
 
 
 def runs_of(**regrets):
@@ -81,10 +88,10 @@ def test_labels_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):
         cells = [row["arm"] for row in csv.DictReader(file)]
     assert cells[:6] == ["'=1+1", "'+x", "'-y", "'@z", "''quoted", "-1"]
     assert load_runs(tmp_path)[0].steps.arm.tolist() == arms
-    write_report(tmp_path)
-    pack(tmp_path)
-    assert not list(tmp_path.glob("*/*.csv"))
-    assert load_runs(tmp_path)[0].steps.arm.tolist() == arms
+    published = tmp_path / "published"
+    runpy.run_path(ROOT / "benchmarks" / "publish.py")["publish"](tmp_path, published)
+    assert not list(published.glob("*/*.csv"))
+    assert load_runs(published)[0].steps.arm.tolist() == arms
 
 
 @pytest.mark.parametrize("file", ["seed-1.csv", "seed-1.json"])
@@ -114,3 +121,15 @@ def test_an_empty_folder_and_a_newer_format_are_refused(tmp_path):
     (tmp_path / "mine" / "seed-0.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(BanditError, match="newer nlbandit"):
         load_runs(tmp_path)
+
+
+def test_a_name_keeps_its_colour_in_any_company_and_no_two_lines_look_alike():
+    def looks(names):
+        ax = Figure().subplots()
+        plots.regret([made_up(name, 0, 1) for name in names], ax)
+        return {line.get_label(): (line.get_color(), line.get_linestyle()) for line in ax.lines}
+
+    crowd = looks([*plots.COLOURS, *"abcdefghijkl", "mine"])
+    assert len(set(crowd.values())) == len(crowd) == 21
+    for label, (colour, _) in looks(["mine", "rare_network"]).items():
+        assert crowd[label][0] == colour

@@ -1,10 +1,13 @@
+import errno
 import json
+import os
 import shutil
 
 import pytest
 
 from nlbandit import BanditError, load_runs, runner
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.report import write_report
 from nlbandit.runner import run_seeds
 
 
@@ -67,3 +70,51 @@ def test_cached_embeddings_give_the_same_runs_and_follow_the_settings(
         runs = run_seeds(config.replace(name=name, pooling=pooling, cache_embeddings=True))
         assert runs[1].steps.equals(expected[1].steps) == (pooling == "cls")
     assert [count for count in embedded if count > 3] == [120, 120]
+
+
+def test_a_data_file_that_is_edited_during_a_sweep_does_not_mix_into_it(
+    config, tickets_csv, tmp_path, monkeypatch
+):
+    config, store = config.replace(dataset=shutil.copy(tickets_csv, tmp_path)), runner.Sweep.store
+
+    def store_then_edit(sweep, run):
+        store(sweep, run)
+        (tmp_path / tickets_csv.name).write_text(tickets_csv.read_text() + "one more,login\n")
+
+    monkeypatch.setattr(runner.Sweep, "store", store_then_edit)
+    first, second = run_seeds(config)
+    assert first.info["data"]["fingerprint"] == second.info["data"]["fingerprint"]
+
+
+def test_overwrite_keeps_the_old_results_until_a_run_replaces_them_and_then_no_trace(
+    config, tmp_path
+):
+    run_seeds(config)
+    write_report(config.out)
+    (tmp_path / "out" / "no_initial.ipynb").touch()
+    before = sorted((tmp_path / "out").rglob("[!.]*.*"))
+    diverging = config.replace(overwrite=True, train_at=[20], max_steps=3, learning_rate=10)
+    with pytest.raises(BanditError, match="diverged"):
+        run_seeds(diverging)
+    assert sorted((tmp_path / "out").rglob("[!.]*.*")) == before and len(before) == 10
+
+    run_seeds(config.replace(overwrite=True, eps=2, n_seeds=1))
+    left = sorted(path.name for path in (tmp_path / "out").rglob("[!.]*.*"))
+    assert left == ["seed-0.csv", "seed-0.json"]
+
+
+def test_a_disk_that_fills_up_costs_only_the_run_that_did_not_fit(config, tmp_path, monkeypatch):
+    expected, room = run_seeds(config.replace(out=tmp_path / "expected")), iter(range(3))
+
+    def fsync(_):  # the second run's table fits, and its record does not
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(BanditError, match=r"seed-1\.json: No space"),
+    ):
+        patch.setattr(os, "fsync", fsync)
+        run_seeds(config)
+    assert [run.seed for run in load_runs(config.out)] == [0]
+    assert run_seeds(config)[1].steps.equals(expected[1].steps)

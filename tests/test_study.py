@@ -1,25 +1,22 @@
 """The command line, papermill and Dask, as real processes on a very small model."""
 
 import os
+import shutil
 import signal
-import subprocess
-import sys
 import time
-from pathlib import Path
 
+import joblib
 import pandas as pd
 import psutil
 import pytest
 import torch
 import yaml
-from helpers import ROOT
+from helpers import ROOT, finish
 
-from nlbandit import load_runs
+from nlbandit import Config, kernels, load_runs, study, workers
 from nlbandit.report import write_report
 from nlbandit.runner import run_seeds
-from nlbandit.study import _sole_command
 
-BIN = Path(sys.executable).parent
 N_SEEDS = 8
 
 
@@ -36,30 +33,6 @@ def strategies(frozen, training, tmp_path_factory):
     torch.set_num_threads(threads)
     write_report(folder / "expected")
     return folder
-
-
-@pytest.fixture
-def start(tmp_path):
-    started = []
-
-    def start(*command):
-        environment = os.environ | {"OMP_NUM_THREADS": "1", "PATH": f"{BIN}:{os.environ['PATH']}"}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(
-            psutil.Popen(list(map(str, command)), env=environment, cwd=tmp_path, **pipes)
-        )
-        return started[-1]
-
-    yield start
-    for process in started:
-        if process.poll() is None:
-            for each in [*process.children(recursive=True), process]:
-                each.kill()
-
-
-def finish(process):
-    stdout, stderr = process.communicate(timeout=240)
-    return process.returncode, stdout, stderr
 
 
 def wait_for(condition):
@@ -97,26 +70,26 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
         done = len(list(out.glob("moving/*.json")))
         process = start(*command, strategies / "moving.yaml")
         wait_for(lambda: len(list(out.glob("moving/*.json"))) > done)
-        return process, process.children(recursive=True)
+        return process, [c for c in process.children() if "ipykernel_launcher" in c.cmdline()]
 
-    process, kernels = once_a_run_more_is_done()
-    process.send_signal(signal.SIGINT)
+    process, started = once_a_run_more_is_done()
+    os.killpg(process.pid, signal.SIGINT)
     code, _, stderr = finish(process)
     assert code == 130 and "Traceback" not in stderr
-    assert kernels and not alive(kernels)
+    assert started and not alive(started)
     first = out / "moving" / "seed-0.json"
     written = first.stat().st_mtime_ns
 
-    process, kernels = once_a_run_more_is_done()
-    for kernel in alive(kernels):
+    process, started = once_a_run_more_is_done()
+    for kernel in alive(started):
         kernel.kill()
     code, _, stderr = finish(process)
     assert code == 1 and "moving failed. Its kernel died" in stderr
     assert not (out / "moving.ipynb").exists()
 
-    process, kernels = once_a_run_more_is_done()
+    process, started = once_a_run_more_is_done()
     process.kill()
-    wait_for(lambda: not alive(kernels))
+    wait_for(lambda: not alive(started))
 
     finished = len(list(out.glob("moving/*.json")))
     assert all(len(run.steps) == 120 for run in load_runs(out)) and finished >= 3
@@ -135,9 +108,37 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
     ]
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl_c", "kill"])
+def test_stopping_single_seeds_leaves_no_worker_behind(start, strategies, tmp_path, stop):
+    options = ["--out", "out", "--jobs", 2, "--set", "n_seeds=200"]
+    process = start("nlbandit", "study", strategies / "moving.yaml", *options)
+    wait_for(lambda: list(tmp_path.glob("out/*/*.json")))
+    children = process.children(recursive=True)
+    # A terminal sends Ctrl-C to the whole group.
+    (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
+    process.wait()
+    wait_for(lambda: not alive(children))
+    assert len(children) >= 2 and "Traceback" not in finish(process)[2]
+    assert 1 <= len(load_runs(tmp_path / "out")) < 200
+
+
+def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(strategies, tmp_path, monkeypatch):
+    threads = []
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
+    monkeypatch.setattr(study, "MEMORY_PER_JOB", 1)
+    monkeypatch.setattr(workers, "try_encoders", lambda _: {"cpu"})
+    monkeypatch.setattr(kernels, "execute_all", lambda *call: threads.append(call[2]))
+    configs = [Config.load(path, out=tmp_path) for path in strategies.glob("*.yaml")]
+    study.run_study(configs, jobs=None, scheduler=None)
+    shutil.copytree(strategies / "expected" / "still", tmp_path / "still")
+    study.run_study(configs, jobs=None, scheduler=None)
+    assert [environment["OMP_NUM_THREADS"] for environment in threads] == ["4", "4"]
+
+
 def test_a_second_command_on_a_folder_is_refused(start, strategies):
     out = strategies / "expected"
-    with _sole_command(out):
+    with study._sole_command(out):
         code, _, stderr = finish(start("nlbandit", "study", strategies, "--out", out))
     assert code == 1 and "Another nlbandit study is running" in stderr
 
@@ -148,9 +149,8 @@ def test_one_strategy_fails_and_the_other_finishes_on_single_seeds(start, strate
     assert code == 1 and "still" in stdout and "Traceback" not in stderr
     assert "moving failed. Training diverged" in stderr and "moving.unfinished.ipynb" in stderr
     found, expected = load_runs(tmp_path / "out"), load_runs(strategies / "expected")[N_SEEDS:]
-    assert [run.steps.equals(same.steps) for run, same in zip(found, expected, strict=False)] == [
-        True
-    ] * 2
+    for run, same in zip(found, expected[:2], strict=True):
+        assert run.steps.equals(same.steps)
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(start, strategies, tmp_path):
@@ -158,24 +158,16 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(start, strategie
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
     with distributed.LocalCluster(n_workers=0, **local) as cluster:
         address = cluster.scheduler_address
-        options = ["--nthreads", 1, "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
-        workers = [start("dask", "worker", address, *options) for _ in range(2)]
+        options = ["--nthreads", 2, "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+        machines = [start("dask", "worker", address, *options) for _ in range(2)]
         wait_for(lambda: len(cluster.scheduler.workers) == 2)
         process = start("nlbandit", "study", strategies, "--out", "out", "--scheduler", address)
         wait_for(lambda: list(tmp_path.glob("out/*/*.json")))
-        workers[0].kill()
+        machines[0].kill()
         assert len(list(tmp_path.glob("out/*/*.json"))) < 2 * N_SEEDS
         code, _, stderr = finish(process)
     assert code == 0 and "failed on a worker" not in stderr
     assert_undisturbed(tmp_path / "out", strategies)
-
-
-def test_a_model_that_cannot_be_loaded_stops_the_command_before_any_work(
-    start, strategies, tmp_path
-):
-    code, _, stderr = finish(start("nlbandit", "study", strategies, "--set", "encoder=/no/model"))
-    assert code == 1 and stderr.startswith("Error: Cannot load encoder") and stderr.count("\n") == 1
-    assert not list(tmp_path.iterdir())
 
 
 def test_plain_papermill_reuses_refuses_and_catches_a_misspelt_key(start, strategies, tmp_path):
