@@ -5,12 +5,14 @@ READY := .venv/.ready
 # Where the published studies are rerun to. benchmarks/publish.py moves a folder into figures/.
 OUT := figures/local
 STUDY := $(BIN)/nlbandit study
-SEEDS := --set n_seeds=10
-FROZEN := $(SEEDS) --set cache_embeddings=true
+SEEDS := 10
+RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
+RIVALS = $(BIN)/python benchmarks/rivals.py report --seeds $(SEEDS) --out $(OUT)/$@
+CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
 imdb equal_steps lower_regret many_arms calvera: export OMP_NUM_THREADS ?= 1
 
-.PHONY: study test lab setup lint notebooks speed imdb equal_steps lower_regret many_arms calvera
+.PHONY: study test lab setup lint notebooks speed scale imdb equal_steps lower_regret many_arms calvera
 
 study: setup
 	$(STUDY)
@@ -41,29 +43,31 @@ notebooks: setup
 		$(NOTEBOOKS)
 
 imdb: setup
-	$(STUDY) $(SEEDS) --out $(OUT)/$@
+	$(RERUN)
 
 equal_steps: setup
-	$(STUDY) equal_steps --set n_seeds=5 --out $(OUT)/$@
+	$(RERUN) equal_steps
 
 lower_regret: setup .venv/.rivals
-	$(STUDY) tiny_tuned --set n_seeds=5 --out $(OUT)/$@
-	$(STUDY) params/lower_regret/tiny_*.yaml $(FROZEN) --set n_seeds=5 --out $(OUT)/$@
-	$(STUDY) best $(FROZEN) --set dtype=bfloat16 --out $(OUT)/$@
-	$(STUDY) params/lower_regret/best_*.yaml $(FROZEN) --set dtype=bfloat16 --set n_seeds=5 --out $(OUT)/$@
-	$(BIN)/python benchmarks/rivals.py report imdb --out $(OUT)/$@
+	$(RERUN) tiny_tuned
+	$(RERUN) params/lower_regret/tiny_*.yaml $(CACHED)
+	$(RERUN) best $(CACHED) # alone, so that its variants find the embeddings done
+	$(RERUN) params/lower_regret/best_*.yaml $(CACHED)
+	$(RIVALS) imdb
 
 many_arms: setup .venv/.rivals
-	$(STUDY) router $(FROZEN) --out $(OUT)/$@
-	$(STUDY) params/many_arms/router_*.yaml $(FROZEN) --out $(OUT)/$@
-	$(STUDY) params/many_arms/no_names_*.yaml $(FROZEN) --set n_seeds=3 --out $(OUT)/$@
-	$(BIN)/python benchmarks/rivals.py report banking77 --out $(OUT)/$@
+	$(RERUN) router $(CACHED)
+	$(RERUN) params/many_arms $(CACHED)
+	$(RIVALS) banking77
 
 calvera: setup .venv/.calvera
 	$(BIN)/python benchmarks/calvera_study.py --out $(OUT)/$@
 
 speed: setup .venv/.calvera
 	$(BIN)/python benchmarks/speed.py
+
+scale: setup
+	$(BIN)/python benchmarks/scale.py
 
 .venv/.rivals: | $(READY)
 	$(BIN)/pip install --quiet scikit-learn==1.9.1 vowpalwabbit==9.11.9

@@ -27,8 +27,7 @@ from nlbandit.stream import Stream
 
 TUNING = Path(__file__).with_name("tuning")
 RIVALS = {"vowpal_wabbit": VowpalWabbit, "hashed_words": HashedWords}
-# As in the published runs, whose cached embeddings the yardsticks share.
-PRESETS = {"imdb": Config.load("best", dtype="bfloat16"), "banking77": Config.load("router")}
+PRESETS = {"imdb": Config.load("best"), "banking77": Config.load("router")}
 
 
 def vw_options(explore: list[str], estimators: list[str], rates: list[float]) -> list[str]:

@@ -83,13 +83,11 @@ def often(n_samples: int) -> None:
     show(work, plain.info["seconds"], ours.info["seconds"], note)
 
 
-def jobs(out: Path, seeds: list[int]) -> None:
-    """Every seed is the same amount of work, so the two studies may use different ones."""
-    first, second = (["--set", f"seed={seed}", "--out"] for seed in seeds)
+def jobs(out: Path) -> None:
     threads = torch.get_num_threads()
-    one, job, total = study("--jobs", "1", *first, str(out / "one"), threads=threads)
+    one, job, total = study("--jobs", "1", "--out", str(out / "one"), threads=threads)
     print(f"Peak memory: {job:.2f} GB for the job, {total:.2f} GB with the command.", flush=True)
-    two, *_ = study("--jobs", "2", *second, str(out / "two"), threads=max(1, threads // 2))
+    two, *_ = study("--jobs", "2", "--out", str(out / "two"), threads=max(1, threads // 2))
     show("The five strategies, one job against two", one, two)
 
 
@@ -98,8 +96,6 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", help="any of: embed step often calvera jobs")
     parser.add_argument("--python", default=CALVERA_PYTHON, help="a Python that has calvera")
     parser.add_argument("--samples", type=int, default=5000, help="for often and calvera")
-    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 0], help="for jobs")
-    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs of jobs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = {
@@ -107,7 +103,7 @@ def main() -> None:
             "step": step,
             "calvera": partial(calvera, args.python, args.samples),
             "often": partial(often, args.samples),
-            "jobs": partial(jobs, args.keep or Path(scratch), args.seeds),
+            "jobs": partial(jobs, Path(scratch)),
         }
         if unknown := set(args.rows) - set(rows):
             parser.error(f"unknown rows: {', '.join(unknown)}")

@@ -66,7 +66,7 @@ def hand_out(pool: Executor, singles: list[tuple[Sweep, int]], bar: tqdm) -> Non
         except Exception as error:
             warnings.warn(
                 f"{sweep.config.name}, seed {seed}, failed on a worker and will be tried in its "
-                f"notebook. {error}",
+                f"notebook. {str(error) or type(error).__name__}",
                 stacklevel=1,
             )
         else:

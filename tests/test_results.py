@@ -133,3 +133,10 @@ def test_a_name_keeps_its_colour_in_any_company_and_no_two_lines_look_alike():
     assert len(set(crowd.values())) == len(crowd) == 21
     for label, (colour, _) in looks(["mine", "rare_network"]).items():
         assert crowd[label][0] == colour
+
+
+def test_a_recheck_counts_the_choices_that_differ(tmp_path):
+    for folder, seed, arms in [("old", 0, "abab"), ("new", 0, "abba"), ("new", 1, "aaaa")]:
+        made_up("mine", seed, 1, arms).save(tmp_path / folder)
+    recheck = runpy.run_path(ROOT / "benchmarks" / "recheck.py")["recheck"]
+    assert recheck(tmp_path / "new", tmp_path / "old").other_choices.tolist() == [2]
