@@ -50,16 +50,16 @@ def study(
         overrides["overwrite"] = True
     configs = _configs(params or list(STRATEGIES), overrides)
 
-    # Only now, so that help and a bad parameter do not wait for these imports.
-    from nlbandit.results import records
+    # Only now, so that help and a bad parameter do not wait for this import.
     from nlbandit.study import run_study
 
-    failures, folder = run_study(configs, jobs, scheduler), Path(configs[0].out)
-    try:
-        if records(folder):
-            _show_report(folder)
-    except BanditError as error:  # a full disk must not hide which strategies failed
-        failures.append(str(error))
+    summary, failures = run_study(configs, jobs, scheduler)
+    if summary is not None:
+        table = summary.round({"seconds": 1}).astype({"seconds": str})
+        print(table.to_string(index=False, float_format="%.3f", na_rep="-"))
+        if (summary.seeds == 1).any():
+            print("One seed gives no interval and no ranking. For those, add --set n_seeds=10.")
+        print(f"Figures, tables and notebooks are in {Path(configs[0].out)}")
     if failures:
         raise BanditError("\n".join(failures))
 
@@ -78,16 +78,6 @@ def main() -> None:
         app()
     except (BanditError, OSError) as error:
         sys.exit(f"Error: {error}")
-
-
-def _show_report(folder: Path) -> None:
-    from nlbandit.report import write_report
-
-    summary = write_report(folder).round({"seconds": 1}).astype({"seconds": str})
-    print(summary.to_string(index=False, float_format="%.3f", na_rep="-"))
-    if (summary.seeds == 1).any():
-        print("One seed gives no interval and no ranking. For those, add --set n_seeds=10.")
-    print(f"Figures, tables and notebooks are in {folder}")
 
 
 def _overrides(settings: list[str]) -> dict[str, Any]:

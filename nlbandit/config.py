@@ -106,8 +106,11 @@ class Config(BaseModel):
         if isinstance(value, bool) and field.annotation is not bool:
             raise ValueError("it is not a switch, so true or false means nothing")
         # papermill hands over `null` and `None` as strings.
-        if isinstance(value, str) and type(None) in get_args(field.annotation):
-            return None if value.lower() in ("none", "null") else value
+        if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
+            if type(None) in get_args(field.annotation):
+                return None
+            if field.default in ("", ()):
+                return field.default
         if isinstance(value, str) and info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
         return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -20,21 +20,22 @@ from tqdm import tqdm
 
 from nlbandit.config import Config
 from nlbandit.paramfiles import shipped
-from nlbandit.runner import PROGRESS_FILE
+from nlbandit.runner import FINGERPRINT, PROGRESS_FILE, Sweep
 
 
 def execute_all(
-    configs: list[Config], jobs: int, environment: dict[str, str], bar: tqdm
+    sweeps: list[Sweep], jobs: int, environment: dict[str, str], bar: tqdm
 ) -> list[str]:
     """Run each strategy's notebook, `jobs` at a time. Returns a message for each that failed."""
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(jobs) as pool:
         futures: dict[Future[str | None], tuple[str, Path]] = {}
         try:
-            for number, config in enumerate(configs):
-                folder = Path(scratch, str(number))
-                folder.mkdir()
-                told = environment | {PROGRESS_FILE: str(folder / "count")}
-                futures[pool.submit(_execute, config, told, folder)] = config.name, folder / "count"
+            for number, sweep in enumerate(sweeps):
+                count = Path(scratch, str(number), "count")
+                count.parent.mkdir()
+                told = {PROGRESS_FILE: str(count), FINGERPRINT: sweep.dataset.fingerprint}
+                future = pool.submit(_execute, sweep.config, environment | told, count.parent)
+                futures[future] = sweep.config.name, count
             _follow(futures, bar)
         except BaseException:
             # Kernels run in process groups of their own, so Ctrl-C has not reached them.
@@ -104,7 +105,7 @@ def _execute(config: Config, environment: dict[str, str], scratch: Path) -> str 
         cause = error.evalue if error.ename == "BanditError" else f"{error.ename}: {error.evalue}"
     except DeadKernelError:
         cause = "Its kernel died: it was killed, or ran out of memory."
-    except (OSError, RuntimeError) as error:
+    except Exception as error:  # whatever it is, the other strategies go on
         cause = f"{type(error).__name__}: {error}"
     else:
         return None

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import matplotlib
@@ -17,12 +17,12 @@ from nlbandit.results import REPORT, load_runs
 from nlbandit.stats import compare, summarize
 
 
-def write_report(folder: str | os.PathLike[str]) -> pd.DataFrame:
+def write_report(folder: str | os.PathLike[str], without: Collection[str] = ()) -> pd.DataFrame:
     """Write `summary.csv`, `differences.csv` and the three figures. Returns the summary."""
     out = Path(folder)
     # Whoever writes last has also read last, and so has seen every finished run.
     with FileLock(out / ".report.lock"), matplotlib.rc_context():
-        runs = load_runs(out)
+        runs = [run for run in load_runs(out) if run.name not in without]
         summary = summarize(runs)
         plots.use_style()
         contents = (

@@ -17,6 +17,8 @@ from nlbandit.stream import Stream, draw_stream
 
 # `nlbandit study` names a file here, and draws its bar from the count that the kernel writes.
 PROGRESS_FILE = "NLBANDIT_PROGRESS"
+# Here it says which data it checked, since a kernel may start hours later.
+FINGERPRINT = "NLBANDIT_FINGERPRINT"
 
 
 class Sweep:
@@ -26,7 +28,7 @@ class Sweep:
         first = draw_stream(dataset, config, config.seed)
         self.config, self.n_samples, self.dataset = first.config, len(first), dataset
         self.out, self.seeds = Path(config.out), range(config.seed, config.seed + config.n_seeds)
-        self._superseded()  # refuse another experiment's folder before any work
+        self.superseded()  # refuse another experiment's folder before any work
 
     def stream(self, seed: int) -> Stream:
         return draw_stream(self.dataset, self.config, seed)
@@ -41,14 +43,14 @@ class Sweep:
     def store(self, run: Run) -> None:
         """Save a run. Superseded ones go only now that there is something to replace them."""
         with FileLock(self.out / f".{run.name}.lock"):
-            if old := self._superseded():
+            if old := self.superseded():
                 # First what was drawn from them, which would otherwise pass for the new results.
                 drawn = [self.out / name for name in (*REPORT, f"{run.name}.ipynb")]
                 for path in [*drawn, *old, *(path.with_suffix(".csv") for path in old)]:
                     path.unlink(missing_ok=True)
             run.save(self.out)
 
-    def _superseded(self) -> list[Path]:
+    def superseded(self) -> list[Path]:
         """Another experiment's records under this name, which are refused unless `overwrite`."""
         found = []
         for path in records(self.out, self.config.name):
@@ -70,7 +72,10 @@ class Sweep:
 
 def run_seeds(config: Config) -> list[Run]:
     """The config's runs, each read from `config.out` or else simulated and saved there."""
-    sweep = Sweep(config, load_dataset(config))
+    dataset = load_dataset(config)
+    if os.environ.get(FINGERPRINT, dataset.fingerprint) != dataset.fingerprint:
+        raise BanditError(f"The data in {config.dataset} has changed since the command began.")
+    sweep = Sweep(config, dataset)
     runs, play, played = [], None, 0
     for seed in sweep.seeds:
         run = sweep.finished(seed)

@@ -1,4 +1,4 @@
-"""Run several strategies into one result folder: check all, share out the machine, run each."""
+"""Run several strategies into one result folder: check all, share out the machine, run, report."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import joblib
+import pandas as pd
 import psutil
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -14,14 +15,22 @@ from nlbandit import kernels, workers
 from nlbandit.config import Config
 from nlbandit.data import load_dataset
 from nlbandit.errors import BanditError
+from nlbandit.report import write_report
+from nlbandit.results import records
 from nlbandit.runner import Sweep
 from nlbandit.schedule import PhaseSchedule, phases
 
 MEMORY_PER_JOB = 3e9  # twice what a job takes, since the machine has other work
 
 
-def run_study(configs: list[Config], jobs: int | None, scheduler: str | None) -> list[str]:
-    """Run every config's seeds, and return a message for each strategy that failed."""
+def run_study(
+    configs: list[Config], jobs: int | None, scheduler: str | None
+) -> tuple[pd.DataFrame | None, list[str]]:
+    """Run every config's seeds. Returns the folder's summary, and a message for each failure."""
+    out = Path(configs[0].out)
+    if out.is_dir():
+        with _sole_command(out):  # refuse a second command before it loads anything
+            pass
     sweeps = sorted(_sweeps(configs), key=_work, reverse=True)  # so that jobs end together
     todo = {sweep: missing for sweep in sweeps if (missing := sweep.missing())}
     devices = workers.try_encoders([sweep.config for sweep in todo]) if todo else set()
@@ -31,17 +40,23 @@ def run_study(configs: list[Config], jobs: int | None, scheduler: str | None) ->
     # Seeds that share cached embeddings stay together.
     singles = [(s, seed) for s in todo if not s.config.cache_embeddings for seed in todo[s]]
     total = sum(sweep.n_samples * len(seeds) for sweep, seeds in todo.items())
-    with (
-        _sole_command(Path(configs[0].out)),
-        tqdm(total=total, unit=" texts", smoothing=0, disable=not total) as bar,
-    ):
-        if singles and scheduler:
-            with workers.on_dask(scheduler) as pool:
-                workers.hand_out(pool, singles, bar)
-        elif jobs and min(jobs, len(singles)) > len(todo):
-            with workers.on_this_machine(min(jobs, len(singles)), environment) as pool:
-                workers.hand_out(pool, singles, bar)
-        return kernels.execute_all([sweep.config for sweep in sweeps], width, environment, bar)
+    with _sole_command(out):
+        with tqdm(total=total, unit=" texts", smoothing=0, disable=not total) as bar:
+            if singles and scheduler:
+                with workers.on_dask(scheduler) as pool:
+                    workers.hand_out(pool, singles, bar)
+            elif jobs and min(jobs, len(singles)) > len(todo):
+                with workers.on_this_machine(min(jobs, len(singles)), environment) as pool:
+                    workers.hand_out(pool, singles, bar)
+            failures = kernels.execute_all(sweeps, width, environment, bar)
+        # A strategy that failed may still hold the runs that it was to overwrite.
+        outdated = {sweep.config.name for sweep in sweeps if sweep.superseded()}
+        if {path.parent.name for path in records(out)} <= outdated:
+            return None, failures
+        try:
+            return write_report(out, without=outdated), failures
+        except BanditError as error:  # a full disk must not hide which strategies failed
+            return None, [*failures, str(error)]
 
 
 def _sweeps(configs: list[Config]) -> Iterator[Sweep]:

@@ -56,6 +56,7 @@ def test_values_arrive_as_papermill_and_the_shell_spell_them():
         learning_rate=0.001, window_size=None, gradient_clip=None, warm_start=False
     )
     assert Config(train_at="[10, 20]", max_steps="1").train_at == (10, 20)
+    assert Config(prefix="null", descriptions=None, train_at="None") == Config()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

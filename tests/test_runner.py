@@ -85,6 +85,11 @@ def test_a_data_file_that_is_edited_during_a_sweep_does_not_mix_into_it(
     first, second = run_seeds(config)
     assert first.info["data"]["fingerprint"] == second.info["data"]["fingerprint"]
 
+    # The command's next strategy, whose kernel starts only now.
+    monkeypatch.setenv(runner.FINGERPRINT, first.info["data"]["fingerprint"])
+    with pytest.raises(BanditError, match="changed since the command began"):
+        run_seeds(config.replace(name="next"))
+
 
 def test_overwrite_keeps_the_old_results_until_a_run_replaces_them_and_then_no_trace(
     config, tmp_path

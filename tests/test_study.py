@@ -128,7 +128,7 @@ def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(strategies, tmp_path
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
     monkeypatch.setattr(study, "MEMORY_PER_JOB", 1)
     monkeypatch.setattr(workers, "try_encoders", lambda _: {"cpu"})
-    monkeypatch.setattr(kernels, "execute_all", lambda *call: threads.append(call[2]))
+    monkeypatch.setattr(kernels, "execute_all", lambda *call: threads.append(call[2]) or [])
     configs = [Config.load(path, out=tmp_path) for path in strategies.glob("*.yaml")]
     study.run_study(configs, jobs=None, scheduler=None)
     shutil.copytree(strategies / "expected" / "still", tmp_path / "still")
@@ -144,13 +144,18 @@ def test_a_second_command_on_a_folder_is_refused(start, strategies):
 
 
 def test_one_strategy_fails_and_the_other_finishes_on_single_seeds(start, strategies, tmp_path):
+    out = shutil.copytree(strategies / "expected", tmp_path / "out")
     settings = ["--set", "learning_rate=10", "--set", "n_seeds=2", "--set", "out=out"]
-    code, stdout, stderr = finish(start("nlbandit", "study", strategies, *settings, "--jobs", 3))
-    assert code == 1 and "still" in stdout and "Traceback" not in stderr
+    command = ["nlbandit", "study", strategies, *settings, "--overwrite", "--jobs", 3]
+    code, stdout, stderr = finish(start(*command))
+    assert code == 1 and "Traceback" not in stderr
     assert "moving failed. Training diverged" in stderr and "moving.unfinished.ipynb" in stderr
-    found, expected = load_runs(tmp_path / "out"), load_runs(strategies / "expected")[N_SEEDS:]
-    for run, same in zip(found, expected[:2], strict=True):
+    # What `moving` was to overwrite is still there, and does not pass for the new result.
+    for run, same in zip(
+        load_runs(out), load_runs(strategies / "expected")[: N_SEEDS + 2], strict=True
+    ):
         assert run.steps.equals(same.steps)
+    assert "still" in stdout and "moving" not in stdout + (out / "summary.csv").read_text()
 
 
 def test_dask_gives_the_local_results_though_a_worker_is_killed(start, strategies, tmp_path):
