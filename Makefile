@@ -39,7 +39,7 @@ lint: setup
 NOTEBOOKS := $(wildcard notebooks/*.ipynb)
 notebooks: setup
 	NLBANDIT_OUT=$$(mktemp -d) $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.timeout=240 \
 		$(NOTEBOOKS)
 
 imdb: setup

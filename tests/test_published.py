@@ -1,11 +1,12 @@
 """What is committed for readers: tables, notebooks and examples."""
 
 import re
+import shlex
 
 import nbformat
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, finish
 
 from nlbandit import Config, compare, load_runs, load_stream, summarize
 
@@ -29,7 +30,7 @@ def test_the_tables_follow_from_the_runs_and_the_runs_from_the_shipped_files(run
         stored = run.info["parameters"]
         assert (stored["split"], len(run.steps)) == ("report", 5000)
         if "rival" not in stored:
-            resolved = {key: stored[key] for key in ("dataset", "split", "n_samples", "dtype")}
+            resolved = {key: stored[key] for key in ("dataset", "split", "n_samples")}
             assert Config.load(SHIPPED[run.name], **resolved).differences(stored) == []
 
 
@@ -74,3 +75,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert examples
     exec("\n".join(examples), {})
+
+
+def test_the_readme_rehearsal_runs(start, tmp_path):
+    (tmp_path / "notebooks").symlink_to(ROOT / "notebooks")
+    (line,) = re.findall(r"^\.venv/bin/(nlbandit .*)$", (ROOT / "README.md").read_text(), re.M)
+    command = shlex.split(line)
+    code, _, stderr = finish(start(*command))
+    assert code == 0, stderr
+    (row,) = pd.read_csv(
+        tmp_path / command[command.index("--out") + 1] / "summary.csv"
+    ).itertuples()
+    assert row.ci_high < 0.5  # guessing among the file's teams would be wrong more often
