@@ -97,7 +97,7 @@ def _tokenizer(name: str, cached: bool) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=cached)
     # Without its vocabulary file a tokenizer loads all the same, and reads every word as unknown.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ValueError("it has no vocabulary.")
+        raise ValueError("it has no vocabulary, so set tokenizer to a model that has one.")
     return tokenizer
 
 

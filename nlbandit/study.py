@@ -20,7 +20,7 @@ from nlbandit.results import records
 from nlbandit.runner import Sweep
 from nlbandit.schedule import PhaseSchedule, phases
 
-MEMORY_PER_JOB = 3e9  # twice what a job takes, since the machine has other work
+MEMORY_PER_JOB = 3e9  # a job takes up to 2 GB, and the machine has other work
 
 
 def run_study(

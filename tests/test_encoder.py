@@ -124,7 +124,7 @@ def test_an_unusable_encoder_is_refused(frozen, change, message):
 def test_a_folder_without_a_vocabulary_needs_a_named_tokenizer(frozen, small_bert, tmp_path):
     for name in ("config.json", "model.safetensors"):
         shutil.copy(small_bert / name, tmp_path)
-    with pytest.raises(BanditError, match="Cannot load tokenizer"):
+    with pytest.raises(BanditError, match="no vocabulary, so set tokenizer"):
         TransformerEncoder(frozen.replace(encoder=tmp_path))
     named = TransformerEncoder(frozen.replace(encoder=tmp_path, tokenizer=small_bert))
     assert_allclose(named.embed(["late parcel"]), TransformerEncoder(frozen).embed(["late parcel"]))
