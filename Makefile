@@ -17,8 +17,9 @@ imdb equal_steps lower_regret many_arms calvera: export OMP_NUM_THREADS ?= 1
 study: setup
 	$(STUDY)
 
+# Two workers of one thread. A file stays on one worker, since a notebook's cells share a kernel.
 test: setup
-	$(BIN)/pytest --nbval
+	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval -n 2 --dist loadfile --no-loadscope-reorder
 
 lab: setup
 	$(BIN)/jupyter lab notebooks

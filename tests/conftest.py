@@ -85,3 +85,8 @@ def start(tmp_path):
         if process.poll() is None:
             for each in [*process.children(recursive=True), process]:
                 each.kill()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, so that two workers finish together."""
+    items.sort(key=lambda item: item.path.name != "test_study.py")
