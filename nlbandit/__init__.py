@@ -1,42 +1,55 @@
 """Neural Linear bandits on text."""
 
+import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from nlbandit.agent import NeuralLinear
-    from nlbandit.config import Config
-    from nlbandit.errors import BanditError
-    from nlbandit.evaluation import evaluate
-    from nlbandit.results import load_runs
-    from nlbandit.simulation import simulate
-    from nlbandit.stats import compare, summarize
-    from nlbandit.stream import load_stream
-
-__all__ = [
-    "BanditError",
-    "Config",
-    "NeuralLinear",
-    "compare",
-    "evaluate",
-    "load_runs",
-    "load_stream",
-    "simulate",
-    "summarize",
-]
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
 
 # Each name is imported on first use, so that `import nlbandit` does not wait for torch.
 _HOMES = {
     "BanditError": "errors",
     "Config": "config",
     "NeuralLinear": "agent",
-    "compare": "stats",
-    "evaluate": "evaluation",
-    "load_runs": "results",
-    "load_stream": "stream",
-    "simulate": "simulation",
-    "summarize": "stats",
+    "compare": "results.stats",
+    "evaluate": "results.evaluation",
+    "load_runs": "results.runs",
+    "load_stream": "data.stream",
+    "simulate": "study.simulation",
+    "summarize": "results.stats",
 }
+__all__ = list(_HOMES)
+
+# Released module paths, and where each is now.
+MOVED = {
+    **{name: f"encoder.{name}" for name in ("bert", "cache", "pretrained", "tokens")},
+    **{name: f"log.{name}" for name in ("files", "ledger", "storage")},
+    **{name: f"data.{name}" for name in ("stream", "tables")},
+    **{name: f"results.{name}" for name in ("evaluation", "plots", "report", "stats")},
+    **{name: f"study.{name}" for name in ("cli", "simulation", "workers")},
+    "kernels": "study.notebook",
+    "labelled": "data.columns",
+    "runner": "study.sweep",
+    "seeds": "config",
+}
+
+
+class _Moved:
+    """Imports a released path as the very module that it has become."""
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        package, _dot, old = name.partition(".")
+        return ModuleSpec(name, self) if package == __name__ and old in MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        new = MOVED[module.__name__.partition(".")[2]]
+        sys.modules[module.__name__] = import_module(f"{__name__}.{new}")
+
+
+sys.meta_path.append(_Moved())  # type: ignore[arg-type]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,18 +9,16 @@ from typing import Any, Self, overload
 import numpy as np
 import pandas as pd
 
-from nlbandit import storage
 from nlbandit.checks import as_arms, as_list, as_rewards, as_texts, same_length
-from nlbandit.config import Config
+from nlbandit.config import Config, generator
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.errors import BanditError, suggest
 from nlbandit.head import BayesianHead
 from nlbandit.learner import Learner, Phase, Sample
-from nlbandit.ledger import Decision, Id, Ledger, as_ids
+from nlbandit.log import Decision, Id, Ledger, as_ids, storage
 from nlbandit.policy import Mask, score
 from nlbandit.protocols import Encoder, Floats, Head, Schedule
 from nlbandit.schedule import PhaseSchedule
-from nlbandit.seeds import generator
 
 LOOKAHEAD = 1000  # the most texts that `prefetch` embeds at once
 RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a kernel's support

@@ -5,10 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
+import numpy as np
+import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -16,10 +19,18 @@ from pydantic import (
 )
 
 from nlbandit.errors import BanditError, suggest
-from nlbandit.paramfiles import read_params
+from nlbandit.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 
 # These say where and how many, not what: runs that differ only in them are the same experiment.
 BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})
+Options = dict[str, JsonValue]
+Purpose = Literal["stream", "exploration", "training", "noise"]
+
+
+def generator(seed: int, purpose: Purpose) -> np.random.Generator:
+    """One seed gives separate generators, so that training more never changes the stream."""
+    key = (get_args(Purpose).index(purpose),)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 class Config(BaseModel):
@@ -30,22 +41,28 @@ class Config(BaseModel):
     )
 
     # Run
+    preset: str | None = None  # None again once its keys are filled in
     name: str = "no_initial"
     out: str = "figures/local"
     overwrite: bool = False
     seed: int = Field(default=0, ge=0)
-    n_seeds: int = Field(default=1, ge=1)
+    n_seeds: int = Field(default=1, ge=1, le=10_000)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    dtype: Literal["float32", "bfloat16"] = "float32"
+    dtype: Literal["float32", "bfloat16", "int8"] = "float32"
     cache_embeddings: bool = False
 
     # Stream
     dataset: str = "imdb"
     text_column: str | None = None
     label_column: str | None = None
+    reward_columns: tuple[str, ...] = ()
     n_samples: int | None = Field(default=None, ge=1)
     split: Literal["tune", "report", "all"] | None = None
+    shuffle: bool = True
     feedback_delay: int = Field(default=0, ge=0)
+    click_if_right: float = Field(default=1.0, ge=0, le=1)
+    click_if_wrong: float = Field(default=0.0, ge=0, le=1)
+    corrections: float = Field(default=0.0, ge=0, le=1)
 
     # Encoder
     encoder: str = "google/bert_uncased_L-2_H-128_A-2"
@@ -58,20 +75,28 @@ class Config(BaseModel):
     normalize: bool = False
 
     # Head
+    head: str = "bayesian"
+    head_options: Options = Field(default_factory=dict)
     eps: float = Field(default=1.0, gt=0)
-    policy: Literal["thompson", "greedy", "ucb"] = "thompson"
-    exploration_scale: float = Field(default=1.0, ge=0)
     noise_a0: float = Field(default=6.0, gt=1)
     noise_b0: float = Field(default=6.0, gt=0)
     prior_reward: float | None = 0.0
     prior_scale: float = Field(default=0.0, ge=0)
     prior_fade: float | None = Field(default=None, gt=0)
     descriptions: str = ""
-    kernel_degree: int = Field(default=1, ge=1)
+    kernel_degree: int = Field(default=1, ge=1, le=1000)
     max_support: int = Field(default=256, ge=1)
+    half_life: float | None = Field(default=None, ge=1)
     one_right_arm: bool = False
 
+    # Policy
+    policy: str = "thompson"
+    policy_options: Options = Field(default_factory=dict)
+    exploration_scale: float = Field(default=1.0, ge=0)
+
     # Schedule
+    schedule: str = "phases"
+    schedule_options: Options = Field(default_factory=dict)
     initial_train_steps: int = Field(default=0, ge=0)
     initial_train_every: int = Field(default=100, ge=1)
     min_samples_required_for_training: int | None = Field(default=None, ge=1)
@@ -81,6 +106,7 @@ class Config(BaseModel):
     # Trainer
     max_steps: int | None = Field(default=None, ge=1)
     passes: float | None = Field(default=None, gt=0)
+    trainable_layers: int | None = Field(default=None, ge=1)
     window_size: int | None = Field(default=1024, ge=1)
     warm_start: bool = True
     batch_size: int = Field(default=100, ge=1)
@@ -95,9 +121,12 @@ class Config(BaseModel):
 
     def __init__(self, /, **values: Any) -> None:
         try:
-            super().__init__(**values)
+            super().__init__(**with_preset(values))
         except ValidationError as error:
             raise BanditError(" ".join(_explain(problem) for problem in error.errors())) from None
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.seed))  # pydantic's own would fail on the options
 
     @field_validator("*", mode="before")
     @classmethod
@@ -109,10 +138,17 @@ class Config(BaseModel):
         if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
             if type(None) in get_args(field.annotation):
                 return None
-            if field.default in ("", ()):
-                return field.default
+            if (default := field.get_default(call_default_factory=True)) in ("", (), {}):
+                return default
         if isinstance(value, str) and info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
+        try:
+            if isinstance(value, str) and info.field_name == "reward_columns":
+                return parse(value if value[:1] == "[" else f"[{value}]")
+            if isinstance(value, str) and field.default_factory:
+                return parse(value, typed=True)
+        except yaml.YAMLError:
+            raise ValueError("write a list as [a, b], and options as {key: value}") from None
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("name")
@@ -121,6 +157,14 @@ class Config(BaseModel):
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
             raise ValueError("it names a folder, so use letters, digits, and _ . + - after those")
         return name
+
+    @field_validator(*PARTS)
+    @classmethod
+    def _names_a_part(cls, part: str, info: ValidationInfo) -> str:
+        if part not in (names := PARTS[str(info.field_name)]) and not own_part(part):
+            listed = ", ".join(map(repr, names))
+            raise ValueError(f"use {listed}, or your own as file.py:Class.{suggest(part, names)}")
+        return part
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -141,17 +185,18 @@ class Config(BaseModel):
     @classmethod
     def load(cls, source: str | os.PathLike[str], /, **overrides: Any) -> Self:
         """Read a parameter file, given by its path or by a shipped name, then apply overrides."""
-        return cls(**read_params(source) | overrides)
+        return cls(**override(read_params(source), overrides))
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some values changed."""
-        return type(self)(**{**self.model_dump(), **changes})
+        return type(self)(**override(self.model_dump(exclude_unset=True), changes))
 
     @property
     def trains(self) -> bool:
         """Whether the schedule has any training phase."""
         initial = self.initial_train_steps >= self.initial_train_every
-        return bool(initial or self.min_samples_required_for_training or self.train_at)
+        later = self.min_samples_required_for_training or self.train_at
+        return bool(initial or later or own_part(self.schedule))
 
     def describe(self, arm: str) -> str:
         """An arm's line in `descriptions`, or else its name read as words."""
@@ -164,6 +209,8 @@ class Config(BaseModel):
         """How a stored run's parameters differ from these. Keys it lacks count as defaults."""
         before = Config().model_dump(mode="json") | dict(stored)
         now = self.model_dump(mode="json")
+        for values in (before, now):  # a part's file counts by its hash, wherever it lies
+            values |= {role: re.sub(r".*[/\\]", "", values[role]) for role in PARTS}
         return [
             f"{key} was {value!r}, is {now.get(key)!r}"
             for key, value in before.items()
@@ -176,6 +223,9 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if not problem["loc"]:
         return f"Bad parameters: {reason}."
     key = str(problem["loc"][0])
+    if key in ("epsilon", "gamma"):
+        return f"Unknown parameter '{key}'. It is a policy's: set policy_options to {{{key}: ...}}."
     if problem["type"] == "extra_forbidden":
         return f"Unknown parameter '{key}'.{suggest(key, Config.model_fields)}"
-    return f"Bad value {problem['input']!r} for {key}: {reason[0].lower()}{reason[1:]}."
+    stop = "" if reason.endswith((".", "?")) else "."
+    return f"Bad value {problem['input']!r} for {key}: {reason[0].lower()}{reason[1:]}{stop}"

@@ -103,7 +103,7 @@ class Learner:
         window, probe = slice(-(self.config.window_size or 0), None), slice(-DRIFT_PROBE, None)
         self.will_reread(texts)
         before = self.embed(texts[probe])
-        with self.trainer.undo_on_error():
+        if True:
             self.trainer.start(arms, self.head, width=before.shape[1])
             losses = self.trainer.fit(texts[window], targets[window], arms, n_new)
             embeddings = np.asarray(self.encoder.embed(texts), dtype=float)

@@ -1,4 +1,4 @@
-"""The few methods that your own encoder, head or schedule needs. No base class is involved."""
+"""The few methods that a part of your own needs. No base class is involved."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 class Encoder(Protocol):
@@ -47,6 +48,23 @@ class Head(Protocol):
         """
 
 
+class TunableHead(Head, Protocol):
+    """What a head needs in addition, to choose its own settings."""
+
+    def tuning_point(self, n_rewards: int) -> int:
+        """How many of the first rewards its settings should rest on, once it has had this many."""
+
+    def tune(self, n_rewards: int) -> dict[str, float]:
+        """Choose settings from the first `n_rewards` alone, refit to all, and return them."""
+
+
+class Policy(Protocol):
+    def chances(self, mean: Floats, sd: Floats, n_samples: int) -> Floats:
+        """Each allowed arm's chance of being picked for one text, after `n_samples` rewards."""
+
+
 class Schedule(Protocol):
+    """It may also have `watch(errors)`, and then `state()` and `restore(state)` to be saved."""
+
     def due(self, n_samples: int, last_phase: int) -> bool:
         """Whether to train after `n_samples` rewards, the last phase having run at `last_phase`."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,19 +23,15 @@ class Trainer:
     def __init__(self, encoder: TrainableEncoder, config: Config, rng: np.random.Generator) -> None:
         self.encoder, self.config, self.rng = encoder, config, rng
         self.outputs: dict[str, Floats] = {}  # an arm's weights, then its bias
-        self.pretrained = {} if config.warm_start else self._weights()
+        self.pretrained = {} if config.warm_start else self.weights()
 
-    @contextmanager
-    def undo_on_error(self) -> Iterator[None]:
-        weights, outputs = self._weights(), dict(self.outputs)
-        try:
-            yield
-        except BaseException:
-            self.encoder.model.load_state_dict(weights)
-            self.outputs = outputs
-            raise
-        finally:
-            self.encoder.model.zero_grad()
+    def state(self) -> dict[str, Any]:
+        outputs = {arm: row.tolist() for arm, row in self.outputs.items()}
+        return {"rng": self.rng.bit_generator.state, "outputs": outputs}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        self.outputs = {arm: np.array(row) for arm, row in state["outputs"].items()}
 
     def start(self, arms: Sequence[str], head: Head, width: int) -> None:
         """Set the weights that a phase starts from."""
@@ -145,5 +141,5 @@ class Trainer:
             groups, config.learning_rate, weight_decay=config.weight_decay, fused=True
         )
 
-    def _weights(self) -> dict[str, torch.Tensor]:
+    def weights(self) -> dict[str, torch.Tensor]:
         return {key: value.clone() for key, value in self.encoder.model.state_dict().items()}

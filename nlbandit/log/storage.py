@@ -20,10 +20,10 @@ from safetensors import SafetensorError
 from nlbandit.config import Config
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.errors import BanditError
-from nlbandit.files import write_whole
 from nlbandit.head import BayesianHead
 from nlbandit.learner import Learner, Phase, Sample
-from nlbandit.ledger import Decision, Id, Ledger
+from nlbandit.log.files import write_whole
+from nlbandit.log.ledger import Decision, Id, Ledger
 from nlbandit.protocols import Encoder, Floats
 
 FORMAT = 1

@@ -13,10 +13,10 @@ from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
 from nlbandit.config import Config
+from nlbandit.data import Stream
 from nlbandit.errors import BanditError
 from nlbandit.results import Run
-from nlbandit.runner import Sweep, player
-from nlbandit.stream import Stream
+from nlbandit.study.sweep import Sweep, player
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from nlbandit.errors import BanditError
 from nlbandit.head import BayesianHead
 from nlbandit.policy import Mask, score
 from nlbandit.protocols import Floats, Ints
-from nlbandit.stats import interval
+from nlbandit.results.stats import interval
 
 FOLDS = 5
 COLUMNS = ("text", "arm", "probability", "reward")

@@ -11,10 +11,10 @@ from filelock import FileLock
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nlbandit import plots
-from nlbandit.files import write_whole
-from nlbandit.results import REPORT, load_runs
-from nlbandit.stats import compare, summarize
+from nlbandit.log import write_whole
+from nlbandit.results import plots
+from nlbandit.results.runs import REPORT, load_runs
+from nlbandit.results.stats import compare, summarize
 
 
 def write_report(folder: str | os.PathLike[str], without: Collection[str] = ()) -> pd.DataFrame:

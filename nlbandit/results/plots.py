@@ -9,8 +9,8 @@ import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from nlbandit.results import Run
-from nlbandit.stats import by_name, interval
+from nlbandit.results.runs import Run
+from nlbandit.results.stats import by_name, interval
 
 # Okabe and Ito's colours for the five strategies and the presets, and Tol's muted ones for other
 # names. Both sets were designed for colour-blind readers.

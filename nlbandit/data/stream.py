@@ -3,11 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from nlbandit.config import Config
-from nlbandit.data import Dataset, load_dataset
+from nlbandit.config import Config, generator
+from nlbandit.data.sources import Dataset, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.files import sha256
-from nlbandit.seeds import generator
+from nlbandit.log import sha256
 
 DEFAULT_SAMPLES = 5000
 

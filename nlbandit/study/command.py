@@ -11,14 +11,13 @@ import psutil
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from nlbandit import kernels, workers
 from nlbandit.config import Config
 from nlbandit.data import load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.report import write_report
-from nlbandit.results import records
-from nlbandit.runner import Sweep
+from nlbandit.results import records, write_report
 from nlbandit.schedule import PhaseSchedule, phases
+from nlbandit.study import notebook, workers
+from nlbandit.study.sweep import Sweep
 
 MEMORY_PER_JOB = 3e9  # a job takes up to 2 GB, and the machine has other work
 
@@ -48,7 +47,7 @@ def run_study(
             elif jobs and min(jobs, len(singles)) > len(todo):
                 with workers.on_this_machine(min(jobs, len(singles)), environment) as pool:
                     workers.hand_out(pool, singles, bar)
-            failures = kernels.execute_all(sweeps, width, environment, bar)
+            failures = notebook.execute_all(sweeps, width, environment, bar)
         # A strategy that failed may still hold the runs that it was to overwrite.
         outdated = {sweep.config.name for sweep in sweeps if sweep.superseded()}
         if {path.parent.name for path in records(out)} <= outdated:

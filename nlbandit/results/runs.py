@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from nlbandit.errors import BanditError
-from nlbandit.files import sha256, write_whole
+from nlbandit.log import sha256, write_whole
 
 FORMAT = 1
 PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder

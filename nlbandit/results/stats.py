@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from nlbandit.protocols import Floats
-from nlbandit.results import Run
+from nlbandit.results.runs import Run
 
 
 def interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:

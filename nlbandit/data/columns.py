@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from nlbandit.checks import MAX_ARMS, as_texts
+from nlbandit.data.tables import Rows
 from nlbandit.errors import BanditError
-from nlbandit.tables import Rows
 
 # The first of each wins outright. Another counts only if it is the only one present.
 TEXT_NAMES = ("text", "message", "body", "content", "sentence", "review", "utterance", "question")

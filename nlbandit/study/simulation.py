@@ -13,10 +13,10 @@ import pandas as pd
 import torch
 
 from nlbandit.agent import NeuralLinear
+from nlbandit.data import Stream
 from nlbandit.errors import BanditError
-from nlbandit.ledger import Id
+from nlbandit.log import Id
 from nlbandit.results import FORMAT, Run
-from nlbandit.stream import Stream
 
 STREAM_KEYS = {"dataset", "text_column", "label_column", "n_samples", "split", "feedback_delay"}
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nlbandit import bert
 from nlbandit.config import Config
-from nlbandit.pretrained import load_pretrained, pick_device, quiet
+from nlbandit.encoder import bert
+from nlbandit.encoder.pretrained import load_pretrained, pick_device, quiet
+from nlbandit.encoder.tokens import Ids, Tokens
 from nlbandit.protocols import Floats
-from nlbandit.tokens import Ids, Tokens
 
 # Tokens per forward pass, and per thread on a processor, which is fastest while they fit its cache.
 CPU_TOKENS, GPU_TOKENS = 2048, 32768
@@ -55,6 +55,10 @@ class TransformerEncoder:
                 pooled = self._forward([ids for row in rows for ids in chunks[row]], length)
                 pooled = pooled.unflatten(0, (size, n_chunks)).mean(1)
                 yield rows, F.normalize(pooled) if self.config.normalize else pooled
+
+    def keep(self, texts: Sequence[str]) -> None:
+        """Remember what can be reused of texts that training will read again."""
+        self.tokens.keep(texts)
 
     def save(self, folder: Path) -> None:
         with quiet():

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import joblib
 import numpy as np
 
-from nlbandit.encoder import TransformerEncoder
-from nlbandit.files import cache_folder
+from nlbandit.encoder.transformer import TransformerEncoder
+from nlbandit.log import cache_folder
 from nlbandit.protocols import Floats
 
 BLOCK = 512

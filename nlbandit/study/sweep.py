@@ -10,10 +10,9 @@ from typing import Any
 from filelock import FileLock
 
 from nlbandit.config import Config
-from nlbandit.data import Dataset, load_dataset
+from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.errors import BanditError
 from nlbandit.results import REPORT, Run, read_record, read_run, record_path, records
-from nlbandit.stream import Stream, draw_stream
 
 # `nlbandit study` names a file here, and draws its bar from the count that the kernel writes.
 PROGRESS_FILE = "NLBANDIT_PROGRESS"
@@ -95,9 +94,8 @@ def player(config: Config, pool: Sequence[str] = ()) -> Callable[..., Run]:
     """
     # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
     from nlbandit.agent import NeuralLinear
-    from nlbandit.cache import CachedEncoder
-    from nlbandit.encoder import TransformerEncoder
-    from nlbandit.simulation import simulate
+    from nlbandit.encoder import CachedEncoder, TransformerEncoder
+    from nlbandit.study.simulation import simulate
 
     frozen = None if config.trains else TransformerEncoder(config)
     cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None

@@ -51,7 +51,7 @@ def study(
     configs = _configs(params or list(STRATEGIES), overrides)
 
     # Only now, so that help and a bad parameter do not wait for this import.
-    from nlbandit.study import run_study
+    from nlbandit.study.command import run_study
 
     summary, failures = run_study(configs, jobs, scheduler)
     if summary is not None:

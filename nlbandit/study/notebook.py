@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from nlbandit.config import Config
 from nlbandit.paramfiles import shipped
-from nlbandit.runner import FINGERPRINT, PROGRESS_FILE, Sweep
+from nlbandit.study.sweep import FINGERPRINT, PROGRESS_FILE, Sweep
 
 
 def execute_all(

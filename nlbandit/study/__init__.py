@@ -1,0 +1,1 @@
+"""The simulator, and the command that runs it over strategies and seeds."""
