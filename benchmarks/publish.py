@@ -5,14 +5,14 @@ python benchmarks/publish.py figures/local/imdb figures/imdb
 
 import argparse
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from nlbandit import load_runs
-from nlbandit.files import write_whole
-from nlbandit.report import write_report
-from nlbandit.results import PACKED, record_path
+from nlbandit.log import write_whole
+from nlbandit.results import PACKED, record_path, write_report
 
 
 def publish(source: Path, target: Path) -> None:
@@ -21,7 +21,7 @@ def publish(source: Path, target: Path) -> None:
     for name in {run.name for run in runs}:
         shutil.rmtree(target / name, ignore_errors=True)
     for run in runs:
-        run.save(target)
+        replace(run, steps=run.steps.convert_dtypes()).save(target)  # as it will be unpacked
     pack(target)
     print(write_report(target).round(3).to_string(index=False))
 

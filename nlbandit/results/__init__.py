@@ -3,6 +3,7 @@
 from nlbandit.results.report import write_report
 from nlbandit.results.runs import (
     FORMAT,
+    PACKED,
     REPORT,
     Run,
     load_runs,
@@ -14,6 +15,7 @@ from nlbandit.results.runs import (
 
 __all__ = [
     "FORMAT",
+    "PACKED",
     "REPORT",
     "Run",
     "load_runs",

@@ -1,19 +1,19 @@
 """The figures of a result folder. Each function draws on axes that the caller provides."""
 
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 from nlbandit.results.runs import Run
 from nlbandit.results.stats import by_name, interval
 
-# Okabe and Ito's colours for the five strategies and the presets, and Tol's muted ones for other
-# names. Both sets were designed for colour-blind readers.
+# Okabe and Ito's colours and Tol's muted ones. Both were designed for colour-blind readers.
 COLOURS = {
     "no_initial": "#555555",
     "with_initial": "#E69F00",
@@ -23,8 +23,10 @@ COLOURS = {
     "tiny_tuned": "#CC79A7",
     "best": "#000000",
     "router": "#56B4E9",
+    "adaptive": "#882255",
+    "adaptive_drift": "#999933",
 }
-OTHERS = ["#332288", "#CC6677", "#44AA99", "#999933", "#AA4499", "#88CCEE", "#882255", "#117733"]
+OTHERS = ["#332288", "#CC6677", "#117733", "#DDCC77", "#44AA99"]
 DASHES = ["-", "--", ":", "-."]
 
 
@@ -39,8 +41,31 @@ def colour(name: str) -> str:
     return COLOURS.get(name) or OTHERS[zlib.crc32(name.encode()) % len(OTHERS)]
 
 
+def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and dashes for each line of one figure, the study's own names first.
+
+    Another name gives up its colour where that is too like an earlier line's.
+    """
+    wanted, found = dict.fromkeys(names), dict[str, dict[str, Any]]()
+    for name in [name for name in COLOURS | wanted if name in wanted]:
+        colours = [colour(name), *OTHERS, *reversed(COLOURS.values())]
+        looks = [{"color": c, "linestyle": d} for d, c in product(DASHES, colours)]
+        free = (look for look in looks if not any(_alike(look, used) for used in found.values()))
+        found[name] = looks[0] if name in COLOURS else next(free, looks[0])
+    return found
+
+
+def _alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    # Red against green counts for little, as it does to colour-blind readers.
+    red, green, blue = np.subtract(to_rgb(a["color"]), to_rgb(b["color"]))
+    apart = np.linalg.norm([0.45 * red + 0.8 * green, 0.7 * blue, 0.3 * (red - green)])
+    return bool(a["linestyle"] == b["linestyle"] and apart < 0.22)
+
+
 def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
     """Each name's mean regret so far, with a 95% band if it has several seeds."""
+    runs = list(runs)
+    regrets = np.unique(np.concatenate([[0], *(run.steps.regret for run in runs)]))
     for name, group, style in _styled(runs):
         length = min(len(run.steps) for run in group)
         steps = np.arange(1, length + 1)
@@ -48,10 +73,15 @@ def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
         if average:  # the first few averages swing from 0 to 1, and would flatten the rest
             steps, totals = steps[length // 50 :], (totals / steps)[:, length // 50 :]
         mean, low, high = interval(totals)
+        if regrets[0] >= 0:  # a t interval knows nothing of regret's bounds
+            low, high = low.clip(0), high.clip(max=max(1, regrets[-1]) * (1 if average else steps))
         seeds = f"{len(totals)} seeds" if len(totals) > 1 else "one seed"
         ax.plot(steps, mean, label=f"{name} ({seeds})", linewidth=1.4, **style)
-        ax.fill_between(steps, low, high, color=colour(name), alpha=0.12, linewidth=0)
-    meaning = "Average regret (share of wrong choices)" if average else "Wrong choices so far"
+        ax.fill_between(steps, low, high, color=style["color"], alpha=0.12, linewidth=0)
+    if set(regrets) <= {0, 1}:
+        meaning = "Average regret (share of wrong choices)" if average else "Wrong choices so far"
+    else:
+        meaning = "Average regret (reward missed per text)" if average else "Reward missed so far"
     ax.set(xlabel="Texts seen", ylabel=meaning)
     _legend(ax)
 
@@ -72,12 +102,8 @@ def loss(runs: Iterable[Run], ax: Axes) -> None:
 
 
 def _styled(runs: Iterable[Run]) -> Iterator[tuple[str, list[Run], dict[str, Any]]]:
-    """Runs by name, the study's own first. Names that share a colour get different dashes."""
-    groups, uses = by_name(runs), Counter[str]()
-    for name in [name for name in COLOURS | groups if name in groups]:
-        dashes = DASHES[uses[colour(name)] % len(DASHES)]
-        uses[colour(name)] += 1
-        yield name, groups[name], {"color": colour(name), "linestyle": dashes}
+    groups = by_name(runs)
+    return ((name, groups[name], style) for name, style in styles(groups).items())
 
 
 def _legend(ax: Axes) -> None:

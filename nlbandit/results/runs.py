@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import re
 import warnings
@@ -43,6 +44,20 @@ class Run:
     @property
     def avg_regret(self) -> float:
         return float(self.steps.regret.mean())
+
+    @property
+    def avg_reward(self) -> float:
+        return float(self.steps.reward.mean()) if "reward" in self.steps else math.nan
+
+    @property
+    def parts(self) -> dict[str, dict[str, Any]]:
+        """The user's own parts by role, each with its name, options and the hash of its source."""
+        return dict(self.info.get("parts", {}))
+
+    @property
+    def tunings(self) -> list[dict[str, Any]]:
+        """What a self-tuning head settled on, and after how many rewards."""
+        return list(self.info.get("tunings", []))
 
     def __repr__(self) -> str:
         return f"<Run {self.name}, seed {self.seed}: average regret {self.avg_regret:.3f}>"
@@ -93,18 +108,20 @@ def read_run(path: Path) -> Run | None:
     name, seed = path.parent.name, int(path.stem.removeprefix("seed-"))
     if info := read_record(path):
         with suppress(OSError, ValueError, KeyError):
-            table = _table(path, name, seed)
-            if sha256(table) == info.pop("steps_sha256"):
-                return Run(name, seed, _from_csv(table), info)
+            stored, digest = _table(path, name, seed), info.pop("steps_sha256")
+            # git and editors on Windows change line ends, which is no damage.
+            for table in (stored, stored.replace(b"\r\n", b"\n")):
+                if sha256(table) == digest:
+                    return Run(name, seed, _from_csv(table), info)
     return None
 
 
 def _table(path: Path, name: str, seed: int) -> bytes:
     if path.with_suffix(".csv").exists():
-        # git and editors on Windows change line ends, which is no damage.
-        return path.with_suffix(".csv").read_bytes().replace(b"\r\n", b"\n")
-    packed = path.parent.parent / PACKED
-    return _to_csv(_unpack(packed.read_bytes())[name, seed])
+        return path.with_suffix(".csv").read_bytes()
+    steps = _unpack((path.parent.parent / PACKED).read_bytes())[name, seed]
+    # Packed beside a run with fractions, whole rewards have become floats.
+    return _to_csv(steps.convert_dtypes())
 
 
 @lru_cache(maxsize=1)
@@ -115,7 +132,8 @@ def _unpack(content: bytes) -> dict[Any, pd.DataFrame]:
 
 def _to_csv(steps: pd.DataFrame) -> bytes:
     safe = {arm: f"'{arm}" if _FORMULA.match(arm) else arm for arm in steps.arm.unique()}
-    return steps.assign(arm=steps.arm.map(safe)).to_csv(index=False, lineterminator="\n").encode()
+    end = "\r\n" if "\r" in "".join(safe) else "\n"  # csv quotes only what its line end holds
+    return steps.assign(arm=steps.arm.map(safe)).to_csv(index=False, lineterminator=end).encode()
 
 
 def _from_csv(table: bytes) -> pd.DataFrame:

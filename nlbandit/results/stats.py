@@ -44,10 +44,11 @@ def summarize(runs: Iterable[Run]) -> pd.DataFrame:
             len(group),
             *interval([run.avg_regret for run in group]),
             np.mean([run.info["seconds"] for run in group]),
+            np.mean([run.avg_reward for run in group]),
         )
         for name, group in by_name(runs).items()
     ]
-    columns = ["name", "seeds", "avg_regret", "ci_low", "ci_high", "seconds"]
+    columns = ["name", "seeds", "avg_regret", "ci_low", "ci_high", "seconds", "avg_reward"]
     return pd.DataFrame(rows, columns=columns)
 
 

@@ -13,11 +13,12 @@ from scipy import stats
 
 from nlbandit import BanditError, compare, load_runs, plots, summarize
 from nlbandit.results import Run
-from nlbandit.stats import holm
+from nlbandit.results.stats import holm
 
 
 def made_up(name, seed, regret, arms=("a",), stream="s"):
     steps = pd.DataFrame({"step": range(1, len(arms) + 1), "arm": list(arms), "regret": regret})
+    steps["reward"] = 1 - steps.regret
     info = {
         "format": 1,
         "parameters": {},
@@ -37,7 +38,9 @@ def test_tables_equal_scipys_t_tests_over_the_shared_streams():
     runs = [*runs_of(a=a, b=b), made_up("elsewhere", 0, 0.5, stream="other")]
     alone, paired = stats.ttest_1samp(a, 0), stats.ttest_rel(a[:3], b)
     summary, (row,) = summarize(runs), compare(runs).to_numpy()
-    assert_allclose(summary.iloc[0, 1:].astype(float), [4, 0.45, *alone.confidence_interval(), 1.5])
+    assert_allclose(
+        summary.iloc[0, 1:].astype(float), [4, 0.45, *alone.confidence_interval(), 1.5, 0.55]
+    )
     assert row[:2].tolist() == ["a", "b"]
     assert_allclose(row[2:].astype(float), [-0.15, *paired.confidence_interval(), paired.pvalue])
 
@@ -82,9 +85,11 @@ def test_labels_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):
         "NA",
         "007",
         'a,"b"',
+        "carriage\rreturn",
+        "two\r\nlines",
     ]
     made_up("mine", 0, 1, arms).save(tmp_path)
-    with (tmp_path / "mine" / "seed-0.csv").open() as file:
+    with (tmp_path / "mine" / "seed-0.csv").open(newline="") as file:
         cells = [row["arm"] for row in csv.DictReader(file)]
     assert cells[:6] == ["'=1+1", "'+x", "'-y", "'@z", "''quoted", "-1"]
     assert load_runs(tmp_path)[0].steps.arm.tolist() == arms
@@ -123,16 +128,35 @@ def test_an_empty_folder_and_a_newer_format_are_refused(tmp_path):
         load_runs(tmp_path)
 
 
-def test_a_name_keeps_its_colour_in_any_company_and_no_two_lines_look_alike():
+def test_a_shipped_name_keeps_its_colour_and_no_two_lines_look_alike():
     def looks(names):
         ax = Figure().subplots()
         plots.regret([made_up(name, 0, 1) for name in names], ax)
         return {line.get_label(): (line.get_color(), line.get_linestyle()) for line in ax.lines}
 
     crowd = looks([*plots.COLOURS, *"abcdefghijkl", "mine"])
-    assert len(set(crowd.values())) == len(crowd) == 21
-    for label, (colour, _) in looks(["mine", "rare_network"]).items():
-        assert crowd[label][0] == colour
+    assert len(set(crowd.values())) == len(crowd) == 23
+    assert all(crowd[f"{name} (one seed)"][0] == plots.COLOURS[name] for name in plots.COLOURS)
+    assert looks(["mine"])["mine (one seed)"] == (plots.colour("mine"), "-")
+    few = looks(["router", "router_ucb", "router_thompson", "no_names_greedy", "no_names_thompson"])
+    assert len({colour for colour, _ in few.values()}) == 5
+
+
+@pytest.mark.parametrize(("worst", "words"), [(1, "wrong choices"), (40.5, "reward missed")])
+def test_bands_keep_to_the_range_of_regret_and_the_axis_says_what_it_is(worst, words):
+    ax = Figure().subplots()
+    plots.regret([made_up("mine", 0, [0, 0], "ab"), made_up("mine", 1, [worst, 0], "ab")], ax)
+    heights = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert (heights.min(), heights.max()) == (0, worst) and words in ax.get_ylabel()
+
+
+def test_any_reward_comes_back_to_the_last_bit_also_when_packed_beside_whole_ones(tmp_path):
+    regrets = [np.random.default_rng(0).normal(size=50) * 1e-9, [0, 1] * 25, [0.0, 1.0] * 25]
+    for seed, regret in enumerate(regrets):
+        made_up("mine", seed, regret, "a" * 50).save(tmp_path)
+    runpy.run_path(ROOT / "benchmarks" / "publish.py")["publish"](tmp_path, tmp_path / "packed")
+    for folder in (tmp_path, tmp_path / "packed"):
+        assert np.array_equal([run.steps.regret for run in load_runs(folder)], regrets)
 
 
 def test_a_recheck_counts_the_choices_that_differ(tmp_path):
