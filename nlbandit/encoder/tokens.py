@@ -40,6 +40,10 @@ class Tokens:
         """Remember the ids of texts that training will read again and again."""
         self._kept.update(zip(texts, self(texts), strict=True))
 
+    def forget(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            self._kept.pop(text, None)
+
     def chunks(self, ids: Ids) -> list[Ids]:
         """A text in equal parts of at most `chunk_length`, each with the prefix and markers."""
         start, end = len(self._opening) + self._n_prefix, len(ids) - len(self._closing)

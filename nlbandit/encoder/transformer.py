@@ -60,6 +60,10 @@ class TransformerEncoder:
         """Remember what can be reused of texts that training will read again."""
         self.tokens.keep(texts)
 
+    def forget(self, texts: Sequence[str]) -> None:
+        """Drop all that was kept of these texts."""
+        self.tokens.forget(texts)
+
     def save(self, folder: Path) -> None:
         with quiet():
             self.model.save_pretrained(folder)

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from nlbandit import BanditError, Config, load_stream
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.pretrained import pick_device
+from nlbandit.encoder.pretrained import pick_device
 
 ODD = [
     " " * 400 + "late",
