@@ -1,18 +1,4 @@
 # best, and it ASSUMES that exactly one arm is right.
+preset: best
 name: best_one_right_arm
-encoder: intfloat/e5-small-v2
-prefix: "query: "
-pooling: mean
-normalize: true
-tail_share: 0.6
-chunk_length: 128
-prior_reward: 0.5
-prior_scale: 12
-descriptions: |
-  negative: A terrible, boring film with bad acting and a poor script. A waste of time. I do not recommend it.
-  positive: A wonderful, enjoyable film with great acting and an excellent script. Well worth watching. I highly recommend it.
-eps: 2
-noise_a0: 2
-noise_b0: 0.1
-exploration_scale: 0.1
 one_right_arm: true

@@ -1,16 +1,4 @@
 # router without the prior from the arms' names.
+preset: router
 name: no_names_greedy
-encoder: sentence-transformers/all-MiniLM-L6-v2
-max_length: 128
-pooling: mean
-normalize: true
-prior_reward: null
-prior_fade: 10
-kernel_degree: 4
-max_support: 256
-eps: 0.2
-noise_a0: 2
-noise_b0: 0.05
-policy: greedy
-exploration_scale: 0.05
-dataset: banking77
+prior_scale: 0
