@@ -1,7 +1,7 @@
 """Bayesian regression from embeddings to each arm's reward. NumPy in float64; no text here."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.linalg.lapack import dtpqrt, dtrtrs
@@ -22,6 +22,14 @@ def _solve(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
     return dtrtrs(upper, right, trans=transposed)[0] if len(right) else right
 
 
+@lru_cache(maxsize=4)
+def _prior_root(width: int, eps: float) -> Floats:
+    """Shared until an arm's first reward, so that idle arms take no memory."""
+    root = np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0, 0.0]))
+    root.flags.writeable = False
+    return root
+
+
 class LinearArm:
     """One arm's posterior over weights: one block of the disjoint model.
 
@@ -32,7 +40,7 @@ class LinearArm:
     """
 
     def __init__(self, width: int, eps: float) -> None:
-        self.root: Floats = np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0, 0.0]))
+        self.root = _prior_root(width, eps)
         self.trust = 1.0
         self._weights: Floats | None = None
 
@@ -55,7 +63,8 @@ class LinearArm:
     def update(self, z: Floats, targets: Floats, trust: float) -> None:
         """`targets` holds m and r for each row."""
         rows, self.trust = np.column_stack([z, targets]), trust
-        self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=True)[0]
+        own = self.root.flags.writeable
+        self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=own)[0]
         self._weights = None
 
     def mean(self, z: Floats) -> Floats:
@@ -89,12 +98,9 @@ class KernelArm(LinearArm):
         self._dual: Floats | None = None
 
     def update(self, z: Floats, targets: Floats, trust: float) -> None:
-        seen = 0
-        while seen < len(z) and len(self.support) < self.max_support:
-            super().update(self._admit(z[seen : seen + 1]), targets[seen : seen + 1], trust)
-            seen += 1
-        if seen < len(z):
-            super().update(self._project(z[seen:])[0], targets[seen:], trust)
+        """One row at a time."""
+        full = len(self.support) == self.max_support
+        super().update(self._project(z)[0] if full else self._admit(z), targets, trust)
         self._dual = None
 
     def mean(self, z: Floats) -> Floats:
@@ -162,12 +168,13 @@ class BayesianHead:
 
     def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
         with _one_thread():
-            for arm in np.unique(arms):
-                z, paid = embeddings[arms == arm], rewards[arms == arm]
-                self.counts[arm] += len(z)
+            # Row by row, so that a refit from the log repeats the live fit to the last bit.
+            for row in np.argsort(arms, kind="stable"):
+                arm, z = arms[row], embeddings[row : row + 1].copy()
+                self.counts[arm] += 1
                 # A fading prior lets a well-known arm give way on texts unlike those it has won.
                 trust = 1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf))
-                targets = np.column_stack([self.offset + z @ self.priors[arm], paid])
+                targets = np.array([[self.offset + z[0] @ self.priors[arm], rewards[row]]])
                 self.blocks[arm].update(z, targets, trust)
 
     def mean(self, embeddings: Floats) -> Floats:
