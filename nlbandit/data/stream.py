@@ -1,19 +1,23 @@
 """The stream that a seed draws from a data set."""
 
 import json
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import cached_property
 
 from nlbandit.config import Config, generator
+from nlbandit.data.rewards import Rewards, is_graded
 from nlbandit.data.sources import Dataset, load_dataset
 from nlbandit.errors import BanditError
 from nlbandit.log import sha256
+from nlbandit.protocols import Floats
 
 DEFAULT_SAMPLES = 5000
 
 
 @dataclass(frozen=True, repr=False)
 class Stream:
-    """The texts of one run, in order, with the labels that only the simulator may read."""
+    """The texts of one run, in order, with the rewards that only the simulator may read."""
 
     texts: list[str]
     labels: list[str]
@@ -23,6 +27,54 @@ class Stream:
     config: Config  # with `split` and `n_samples` filled in
     source: str
     fingerprint: str  # of the whole data set
+    table: list[Rewards] | None = None  # as in `Dataset`
+
+    def __post_init__(self) -> None:
+        pairs = zip(self.table or (), self.labels, strict=False)
+        if any(row.get(label) != max(row.values()) for row, label in pairs):
+            raise BanditError("With a table of rewards, each label must be its row's best arm.")
+        if (self.noisy or self.config.corrections) and self.graded:
+            raise BanditError(
+                "click_if_right, click_if_wrong and corrections need right and wrong arms, but "
+                f"{self.source} has rewards other than 0 and 1. Leave those keys unset."
+            )
+
+    @cached_property
+    def rewards(self) -> list[Rewards]:
+        """What each arm earns on each text, before any click noise."""
+        return self.table or [{label: 1} for label in self.labels]
+
+    @cached_property
+    def graded(self) -> bool:
+        return is_graded(self.table or [])
+
+    @property
+    def noisy(self) -> bool:
+        return (self.config.click_if_right, self.config.click_if_wrong) != (1, 0)
+
+    def reward(self, row: int, arm: str) -> float:
+        """What an agent is given for choosing `arm` on `texts[row]`."""
+        earned = self.rewards[row].get(arm, 0)
+        if not self.noisy:
+            return earned
+        chance = self.config.click_if_right if earned else self.config.click_if_wrong
+        return int(self._luck[row, 0] < chance)
+
+    def regret(self, row: int, arm: str) -> float:
+        return max(self.rewards[row].values()) - self.rewards[row].get(arm, 0)
+
+    def correction(self, row: int, arm: str, among: Container[str]) -> str | None:
+        """The right arm, if the agent is told it after choosing `arm`. Of several, any one."""
+        chance, rewards = self.config.corrections, self.rewards[row]
+        if not chance or rewards.get(arm) or self._luck[row, 1] >= chance:
+            return None
+        right = sorted(name for name in rewards if rewards[name] and name in among)
+        return right[int(self._luck[row, 2] * len(right))] if right else None
+
+    @cached_property
+    def _luck(self) -> Floats:
+        """Three draws per text, which depend on neither the choices nor the stream's length."""
+        return generator(self.seed, "noise").random((max(self.ids) + 1, 3))[self.ids]
 
     def provenance(self) -> dict[str, str]:
         """Runs with the same `stream` saw the same texts in the same order, and can be paired."""
@@ -52,7 +104,8 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
             f"n_samples is {n_samples}, but split '{split}' of {config.dataset} "
             f"has only {len(pool)} texts."
         )
-    ids = generator(seed, "stream").permutation(pool)[:n_samples].tolist()
+    order = generator(seed, "stream").permutation(pool) if config.shuffle else pool
+    ids = order[:n_samples].tolist()
     return Stream(
         texts=[dataset.texts[i] for i in ids],
         labels=[dataset.labels[i] for i in ids],
@@ -62,4 +115,5 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
         config=config.replace(split=split, n_samples=n_samples),
         source=dataset.source,
         fingerprint=dataset.fingerprint,
+        table=[dataset.table[i] for i in ids] if dataset.table else None,
     )

@@ -1,4 +1,4 @@
-"""Play a stream to an agent. The labels stay here: the agent gets texts and its own rewards."""
+"""Play a stream to an agent. It gets texts, its own rewards and any corrections, and no more."""
 
 import importlib.metadata
 import os
@@ -13,40 +13,45 @@ import pandas as pd
 import torch
 
 from nlbandit.agent import NeuralLinear
-from nlbandit.data import Stream
+from nlbandit.data import DATA_KEYS, Stream
 from nlbandit.errors import BanditError
 from nlbandit.log import Id
 from nlbandit.results import FORMAT, Run
 
-STREAM_KEYS = {"dataset", "text_column", "label_column", "n_samples", "split", "feedback_delay"}
+FEEDBACK_KEYS = ("feedback_delay", "click_if_right", "click_if_wrong", "corrections")
+STREAM_KEYS = {*DATA_KEYS, "n_samples", "split", "shuffle", *FEEDBACK_KEYS}
 
 
 def simulate(
     agent: NeuralLinear, stream: Stream, progress: Callable[[int], object] | None = None
 ) -> Run:
     """Let the agent decide on each text in turn. `progress` is called with each step's number."""
-    if not set(agent.arms) & set(stream.arms):
+    arms = set(agent.arms)
+    if arms.isdisjoint(stream.arms):
         raise BanditError("The agent has none of the stream's arms, so it could never be right.")
+    if stream.graded and (unknown := arms.difference(stream.arms)):
+        raise BanditError(f"The stream has no rewards for the agent's arm '{min(unknown)}'.")
     started, cpu_started = time.perf_counter(), time.process_time()
     first_phase = len(agent.phases)
-    owed: deque[tuple[Id, float]] = deque()
+    owed: deque[tuple[Id, float, str | None]] = deque()
     chosen, trained, embedded = [], [], 0
-    for step, (text, label) in enumerate(zip(stream.texts, stream.labels, strict=True), start=1):
-        if embedded < step:  # between phases the encoder is fixed, so bulk changes no choice
-            embedded += agent.prefetch(stream.texts[step - 1 :])
+    for row, text in enumerate(stream.texts):
+        if embedded <= row:  # between phases the encoder is fixed, so bulk changes no choice
+            embedded += agent.prefetch(stream.texts[row:])
         decision = agent.act(text)
         chosen.append(decision.arm)
-        owed.append((decision.id, float(decision.arm == label)))
+        right = stream.correction(row, decision.arm, among=arms)
+        owed.append((decision.id, stream.reward(row, decision.arm), right))
         n_phases = len(agent.phases)
         if len(owed) > stream.config.feedback_delay:
-            agent.observe(*owed.popleft())
+            _tell(agent, *owed.popleft(), train=True)
         trained.append(len(agent.phases) - n_phases)
         if trained[-1]:
-            embedded = step
+            embedded = row + 1
         if progress:
-            progress(step)
-    for id, paid in owed:
-        agent.observe(id, paid, train=False)
+            progress(row + 1)
+    for feedback in owed:
+        _tell(agent, *feedback, train=False)
 
     config = agent.config.replace(seed=stream.seed, **stream.config.model_dump(include=STREAM_KEYS))
     info = {
@@ -58,23 +63,30 @@ def simulate(
         "seconds": round(time.perf_counter() - started, 3),
         "cpu_seconds": round(time.process_time() - cpu_started, 3),
         "phases": [asdict(phase) for phase in agent.phases[first_phase:]],
+        "parts": getattr(agent, "parts", {}),
+        "tunings": getattr(agent, "tunings", []),
     }
     return Run(config.name, stream.seed, step_table(stream, chosen, trained), info)
 
 
 def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) -> pd.DataFrame:
     """The table of `seed-<n>.csv`, for the arms that were chosen on a stream."""
-    rewards = [int(arm == label) for arm, label in zip(chosen, stream.labels, strict=True)]
     return pd.DataFrame(
         {
             "step": range(1, len(stream) + 1),
             "sample_id": stream.ids,
             "arm": chosen,
-            "reward": rewards,
-            "regret": [1 - reward for reward in rewards],
+            "reward": [stream.reward(row, arm) for row, arm in enumerate(chosen)],
+            "regret": [stream.regret(row, arm) for row, arm in enumerate(chosen)],
             "trained": trained,
         }
     )
+
+
+def _tell(agent: NeuralLinear, id: Id, reward: float, right: str | None, train: bool) -> None:
+    agent.observe(id, reward, train=train and right is None)
+    if right is not None:
+        agent.correct(id, right, train=train)
 
 
 def _versions() -> dict[str, str]:

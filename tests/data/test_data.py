@@ -5,8 +5,8 @@ import datasets
 import pandas as pd
 import pytest
 
-from nlbandit import BanditError, Config, data, load_stream
-from nlbandit.data import load_dataset
+from nlbandit import BanditError, Config, load_stream
+from nlbandit.data import load_dataset, sources
 
 
 def test_imdb_is_deduplicated_cleaned_and_split_in_a_third_and_the_rest():
@@ -22,14 +22,14 @@ def test_imdb_is_deduplicated_cleaned_and_split_in_a_third_and_the_rest():
 def test_the_hub_and_the_package_give_the_same_reviews_and_the_cache_keeps_them(
     tmp_path, monkeypatch
 ):
-    packaged = data._packaged_reviews()
+    packaged = sources._packaged_reviews()
     rows = datasets.Dataset.from_pandas(packaged[["text", "label"]][::-1], preserve_index=False)
     rows = rows.cast_column("label", datasets.ClassLabel(names=["neg", "pos"]))
     found = []
     for folder, answer in [("hub", lambda *_, **__: rows), ("package", None), ("hub", None)]:
         monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path / folder))
         monkeypatch.setattr(datasets, "load_dataset", answer)  # None cannot be called: no hub
-        monkeypatch.setattr(data, "_packaged_reviews", lambda: packaged)
+        monkeypatch.setattr(sources, "_packaged_reviews", lambda: packaged)
         found.append(load_stream(Config(n_samples=50)))
     assert [s.source for s in found] == [
         "stanfordnlp/imdb",

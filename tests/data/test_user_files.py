@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from nlbandit import BanditError, Config, tables
-from nlbandit.data import load_dataset
+from nlbandit import BanditError, Config
+from nlbandit.data import limits, load_dataset
 
 TEXTS = [
     "Le café était froid, et très cher; c’est décevant",
@@ -102,6 +102,6 @@ def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, co
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
     with (tmp_path / "t.csv").open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(limits.MAX_BYTES + 1)
     with pytest.raises(BanditError, match="The limit is"):
         read(tmp_path / "t.csv")
