@@ -1,5 +1,11 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := bin
+endif
+BIN := .venv/$(SCRIPTS)
 READY := .venv/.ready
 
 # Where the published studies are rerun to. benchmarks/publish.py moves a folder into figures/.
@@ -77,6 +83,6 @@ scale: setup
 # calvera asks for other versions than ours, so it gets an environment of its own.
 .venv/.calvera: | $(READY)
 	$(PYTHON) -m venv .venv/calvera
-	.venv/calvera/bin/pip install --quiet torch==2.13.0 lightning==2.6.6 numpy transformers==5.27.1
-	.venv/calvera/bin/pip install --quiet --no-deps calvera==1.0.2
+	.venv/calvera/$(SCRIPTS)/pip install --quiet torch==2.13.0 lightning==2.6.6 numpy transformers==5.27.1
+	.venv/calvera/$(SCRIPTS)/pip install --quiet --no-deps calvera==1.0.2
 	touch $@

@@ -1,11 +1,11 @@
-"""Record a rival's choices as a run, so that it stands in the same tables as ours."""
+"""Record a baseline's choices as a run, so that it stands in the same tables as ours."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from nlbandit.data import Stream
 from nlbandit.results import FORMAT, Run
-from nlbandit.simulation import step_table
-from nlbandit.stream import Stream
+from nlbandit.study import step_table
 
 
 def record(

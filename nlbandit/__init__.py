@@ -26,11 +26,12 @@ MOVED = {
     **{name: f"log.{name}" for name in ("files", "ledger", "storage")},
     **{name: f"data.{name}" for name in ("stream", "tables")},
     **{name: f"results.{name}" for name in ("evaluation", "plots", "report", "stats")},
-    **{name: f"study.{name}" for name in ("cli", "simulation", "workers")},
-    "kernels": "study.notebook",
+    **{name: f"study.{name}" for name in ("cli", "simulation")},
+    "kernels": "study.jobs",
     "labelled": "data.columns",
     "runner": "study.sweep",
     "seeds": "config",
+    "workers": "study.jobs",
 }
 
 

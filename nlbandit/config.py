@@ -154,7 +154,7 @@ class Config(BaseModel):
     @field_validator("name")
     @classmethod
     def _safe_as_a_folder(cls, name: str) -> str:
-        if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        if not re.fullmatch(r"\w[\w.+-]{0,199}", name):
             raise ValueError("it names a folder, so use letters, digits, and _ . + - after those")
         return name
 

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 class BanditError(ValueError):
     """Something the user can put right. The message names the cause and needs no traceback."""
 
+    def _render_traceback_(self) -> list[str]:  # what IPython shows in its place
+        return [f"BanditError: {self}"]
+
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(choices), n=1)

@@ -1,7 +1,8 @@
 """The figures of a result folder. Each function draws on axes that the caller provides."""
 
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -11,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from nlbandit.results.runs import Run
-from nlbandit.results.stats import by_name, interval
+from nlbandit.results.stats import by_name, interval, varied
 
 # Okabe and Ito's colours and Tol's muted ones. Both were designed for colour-blind readers.
 COLOURS = {
@@ -28,6 +29,8 @@ COLOURS = {
 }
 OTHERS = ["#332288", "#CC6677", "#117733", "#DDCC77", "#44AA99"]
 DASHES = ["-", "--", ":", "-."]
+MOST_BANDS = 10  # more would hide the lines
+Labels = Mapping[str, str] | None  # what to call a name in the legend
 
 
 def use_style() -> None:
@@ -62,11 +65,12 @@ def _alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
     return bool(a["linestyle"] == b["linestyle"] and apart < 0.22)
 
 
-def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
+def regret(runs: Iterable[Run], ax: Axes, average: bool = True, labels: Labels = None) -> None:
     """Each name's mean regret so far, with a 95% band if it has several seeds."""
     runs = list(runs)
+    crowded = len({run.name for run in runs}) > MOST_BANDS
     regrets = np.unique(np.concatenate([[0], *(run.steps.regret for run in runs)]))
-    for name, group, style in _styled(runs):
+    for name, group, style in _styled(runs, labels):
         length = min(len(run.steps) for run in group)
         steps = np.arange(1, length + 1)
         totals = np.array([run.steps.regret[:length].cumsum() for run in group])
@@ -77,7 +81,8 @@ def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
             low, high = low.clip(0), high.clip(max=max(1, regrets[-1]) * (1 if average else steps))
         seeds = f"{len(totals)} seeds" if len(totals) > 1 else "one seed"
         ax.plot(steps, mean, label=f"{name} ({seeds})", linewidth=1.4, **style)
-        ax.fill_between(steps, low, high, color=style["color"], alpha=0.12, linewidth=0)
+        if not crowded:
+            ax.fill_between(steps, low, high, color=style["color"], alpha=0.12, linewidth=0)
     if set(regrets) <= {0, 1}:
         meaning = "Average regret (share of wrong choices)" if average else "Wrong choices so far"
     else:
@@ -86,9 +91,34 @@ def regret(runs: Iterable[Run], ax: Axes, average: bool = True) -> None:
     _legend(ax)
 
 
-def loss(runs: Iterable[Run], ax: Axes) -> None:
+def regret_by(runs: Iterable[Run], ax: Axes, key: str, labels: Labels = None) -> None:
+    """Average regret against one key of a grid, with a line for each setting of the others."""
+    lines: dict[str, dict[str, list[float]]] = {}
+    order = {}
+    for name, group in by_name(runs).items():
+        if key in (values := varied(group[0])):
+            number = isinstance(value := values[key], int | float)
+            # Of a path, the file's name is enough.
+            tick = f"{value:g}" if isinstance(value, float) else re.sub(r".*[/\\]", "", str(value))
+            order[tick] = (not number, value if number else tick)
+            line = re.sub(rf"\+{re.escape(key)}-[^+]*", "", name)
+            lines.setdefault(line, {})[tick] = [run.avg_regret for run in group]
+    ticks = sorted(order, key=order.__getitem__)
+    for place, (line, style) in enumerate(styles(lines).items()):
+        shown = [tick for tick in ticks if tick in lines[line]]
+        mean, low, high = np.array([interval(lines[line][tick]) for tick in shown]).T
+        aside = 0.2 * ((place + 0.5) / len(lines) - 0.5)  # so that intervals do not cover another
+        x = [ticks.index(tick) + aside for tick in shown]
+        ax.plot(x, mean, marker="o", ms=4, lw=1.2, label=(labels or {}).get(line, line), **style)
+        ax.vlines(x, low, high, color=style["color"], linewidth=1)
+    ax.set_xticks(range(len(ticks)), ticks, rotation=45 * (len("".join(ticks)) > 36))
+    ax.set(xlabel=key, ylabel="Average regret, with 95% interval")
+    _legend(ax)
+
+
+def loss(runs: Iterable[Run], ax: Axes, labels: Labels = None) -> None:
     """Each name's training loss at every gradient step, in its first seed."""
-    for name, (run, *_), style in _styled(runs):
+    for name, (run, *_), style in _styled(runs, labels):
         if losses := [value for phase in run.info["phases"] for value in phase["losses"]]:
             steps = range(1, len(losses) + 1)
             ax.plot(
@@ -101,13 +131,14 @@ def loss(runs: Iterable[Run], ax: Axes) -> None:
         ax.text(0.5, 0.5, "No run trained its encoder", ha="center", transform=ax.transAxes)
 
 
-def _styled(runs: Iterable[Run]) -> Iterator[tuple[str, list[Run], dict[str, Any]]]:
+def _styled(runs: Iterable[Run], labels: Labels) -> Iterator[tuple[str, list[Run], dict[str, Any]]]:
     groups = by_name(runs)
-    return ((name, groups[name], style) for name, style in styles(groups).items())
+    looks = styles(groups)
+    for name in dict.fromkeys([*(labels or {}), *looks]):
+        if name in groups:
+            yield (labels or {}).get(name, name), groups[name], looks[name]
 
 
 def _legend(ax: Axes) -> None:
-    if len(ax.lines) > 5:
-        ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    else:
-        ax.legend()
+    beside = {"fontsize": "small", "loc": "upper left", "bbox_to_anchor": (1, 1)}
+    ax.legend(**beside if len(ax.lines) > 5 else {}, ncols=1 + len(ax.lines) // 17)

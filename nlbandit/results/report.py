@@ -1,48 +1,109 @@
-"""Redraw a result folder's tables and figures from the runs in it."""
+"""Draw a result folder's tables and figures from the runs in it, for the screen or a paper."""
 
 import io
 import os
-from collections.abc import Callable, Collection
+import textwrap
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
 
 import matplotlib
 import pandas as pd
-from filelock import FileLock
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nlbandit.log import write_whole
+from nlbandit.errors import BanditError, suggest
+from nlbandit.log import lock, write_whole
 from nlbandit.results import plots
-from nlbandit.results.runs import REPORT, load_runs
-from nlbandit.results.stats import compare, summarize
+from nlbandit.results.latex import booktabs
+from nlbandit.results.runs import WRITING, Run, load_runs
+from nlbandit.results.stats import compare, summarize, varied
+
+REPORT = (
+    "summary.csv",
+    "differences.csv",
+    "cumulative_regret.png",
+    "average_regret.png",
+    "loss.png",
+)
+# One column of a paper. Journals refuse Type 3 fonts, which are matplotlib's default.
+_COLUMN = {"figure.figsize": (3.4, 2.6), "pdf.fonttype": 42, "font.size": 8, "axes.labelsize": 8}
+_COLUMN |= dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 7)
 
 
 def write_report(folder: str | os.PathLike[str], without: Collection[str] = ()) -> pd.DataFrame:
-    """Write `summary.csv`, `differences.csv` and the three figures. Returns the summary."""
+    """Write `summary.csv`, `differences.csv` and the figures. Returns the summary."""
     out = Path(folder)
     # Whoever writes last has also read last, and so has seen every finished run.
-    with FileLock(out / ".report.lock"), matplotlib.rc_context():
-        runs = [run for run in load_runs(out) if run.name not in without]
-        summary = summarize(runs)
-        plots.use_style()
-        contents = (
-            _csv(summary),
-            _csv(compare(runs)),
-            _png(lambda ax: plots.regret(runs, ax, average=False)),
-            _png(lambda ax: plots.regret(runs, ax)),
-            _png(lambda ax: plots.loss(runs, ax)),
-        )
-        for name, content in zip(REPORT, contents, strict=True):
-            write_whole(out / name, content)
+    with lock(out / WRITING):
+        return _write([run for run in load_runs(out) if run.name not in without], out, "png", {})
+
+
+def export(folder: Path, out: Path, format: str, labels: Mapping[str, str]) -> pd.DataFrame:
+    """The same and `summary.tex`, into `out`. `labels` maps the chosen names to labels."""
+    runs = load_runs(folder)
+    names = sorted({run.name for run in runs})
+    # A grid's strategy stands for all its combinations.
+    chosen = {
+        name: label + name.removeprefix(wanted)
+        for wanted, label in labels.items()
+        for name in _matching(wanted, names)
+    }
+    chosen = chosen or dict(zip(names, names, strict=True))
+    summary = _write([run for run in runs if run.name in chosen], out, format, {**labels, **chosen})
+    summary = summary.set_index("name").loc[list(chosen)].rename(index=chosen).reset_index()
+    write_whole(out / "summary.tex", booktabs(summary).encode())
     return summary
 
 
-def _csv(table: pd.DataFrame) -> bytes:
-    return table.to_csv(index=False, float_format="%.10g", lineterminator="\n").encode()
+def _matching(wanted: str, names: list[str]) -> list[str]:
+    found = [name for name in names if name.startswith(f"{wanted}+")]
+    if wanted not in names and not found:
+        raise BanditError(f"No runs are named '{wanted}'.{suggest(wanted, names)}")
+    return [wanted] if wanted in names else found
 
 
-def _png(plot: Callable[[Axes], None]) -> bytes:
-    figure, image = Figure(), io.BytesIO()
-    plot(figure.subplots())
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+def _write(runs: list[Run], out: Path, format: str, labels: Mapping[str, str]) -> pd.DataFrame:
+    summary = summarize(runs)
+    for name, table in {"summary": summary, "differences": compare(runs)}.items():
+        content = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+        write_whole(out / f"{name}.csv", content.encode())
+    figures: dict[str, Callable[..., None]] = {
+        "cumulative_regret": partial(plots.regret, average=False),
+        "average_regret": plots.regret,
+        "loss": plots.loss,
+    }
+    for key in {key for run in runs for key in varied(run)}:
+        figures[f"regret_by_{key}"] = partial(plots.regret_by, key=key)
+    with matplotlib.rc_context():
+        plots.use_style()
+        matplotlib.rcParams.update({} if format == "png" else _COLUMN)
+        for name, plot in figures.items():
+            figure, image = Figure(), io.BytesIO()
+            plot(runs, figure.subplots(), labels=labels)
+            _legend_below(figure)
+            figure.savefig(image, format=format, dpi=110)
+            write_whole(out / f"{name}.{format}", image.getvalue())
+    return summary
+
+
+def _legend_below(figure: Figure) -> None:
+    """The figure grows to hold its legend, so that no number of names squeezes the axes."""
+    (ax,), (width, height) = figure.axes, figure.get_size_inches()
+    if not (legend := ax.get_legend()):
+        return
+    legend.remove()
+    labels = [textwrap.fill(str(line.get_label()), int(width * 13)) for line in ax.lines]
+    for columns in (3, 2, 1):
+        legend = figure.legend(
+            ax.lines,
+            labels,
+            loc="outside lower center",
+            ncols=columns,
+            handlelength=3,
+            frameon=False,
+        )
+        size = legend.get_window_extent().size / figure.dpi
+        if size[0] < width or columns == 1:
+            break
+        legend.remove()
+    figure.set_size_inches(max(width, size[0] + 0.1), height + size[1])

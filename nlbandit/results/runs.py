@@ -1,5 +1,6 @@
 """Runs, and the folder that holds them. `docs/formats.md` describes the files."""
 
+import glob
 import io
 import json
 import math
@@ -7,25 +8,21 @@ import os
 import re
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from nlbandit.config import BOOKKEEPING, Config
 from nlbandit.errors import BanditError
-from nlbandit.log import sha256, write_whole
+from nlbandit.log import lock, sha256, write_whole
 
 FORMAT = 1
 PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder
-REPORT = (
-    "summary.csv",
-    "differences.csv",
-    "cumulative_regret.png",
-    "average_regret.png",
-    "loss.png",
-)
+WRITING = ".writing"  # locked by whoever writes runs or tables
+_DEFAULTS = Config().model_dump(mode="json")
 _NEEDED = {"parameters", "data", "seconds", "phases", "steps_sha256"}
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
@@ -63,8 +60,23 @@ class Run:
         return f"<Run {self.name}, seed {self.seed}: average regret {self.avg_regret:.3f}>"
 
     def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the run's two files. Another experiment's runs under its name are moved aside."""
+        folder, moved = Path(out), set()
+        with lock(folder / WRITING):
+            for path, why in others(folder, self.name, self.info).items():
+                if other := read_run(path):
+                    what = json.dumps(experiment(other.info), sort_keys=True).encode()
+                    other = replace(other, name=f"{self.name}.{sha256(what)[:8]}")
+                    other._write(folder)
+                    remove(path)
+                    moved.add(f"another experiment ({why}). It is now named {other.name}.")
+            self._write(folder)
+        for message in moved:
+            warnings.warn(f"{folder / self.name} held {message}", stacklevel=2)
+
+    def _write(self, out: Path) -> None:
         """The JSON goes last and names the table's hash, so half a run never looks finished."""
-        path, table = record_path(Path(out), self.name, self.seed), _to_csv(self.steps)
+        path, table = record_path(out, self.name, self.seed), _to_csv(self.steps)
         info = self.info | {"steps_sha256": sha256(table)}
         write_whole(path.with_suffix(".csv"), table)
         write_whole(path, json.dumps(info, indent=1).encode() + b"\n")
@@ -81,6 +93,36 @@ def load_runs(folder: str | os.PathLike[str]) -> list[Run]:
     if not runs:
         raise BanditError(f"There are no finished runs in {folder}.")
     return sorted(runs, key=lambda run: (run.name, run.seed))
+
+
+def experiment(info: dict[str, Any]) -> dict[str, Any]:
+    """What a record's run was, seed apart. Keys that it predates count as their defaults."""
+    values = _DEFAULTS | info["parameters"] | {"the data": info["data"].get("fingerprint")}
+    for role, part in info.get("parts", {}).items():  # by its code, wherever the file lies
+        values[role] = f"{part['name']} (code {str(part['sha256'])[:12]})"
+        values[f"{role}_options"] = part["options"]
+    kept = {key: values[key] for key in values if key not in BOOKKEEPING and key != "name"}
+    return dict(json.loads(json.dumps(kept)))  # as it is stored: a tuple equals its list
+
+
+def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
+    """How two records' experiments differ, in words. Empty if they are the same."""
+    was, now = experiment(old), experiment(new)
+    keys = [key for key in was | now if was.get(key) != now.get(key)]
+    if keys == ["the data"]:
+        return f"the data in {now['dataset']} has changed"
+    return "; ".join(f"{key} was {was.get(key)!r}, is {now.get(key)!r}" for key in keys)
+
+
+def others(out: Path, name: str, info: dict[str, Any]) -> dict[Path, str]:
+    """The records under a name that are of another experiment than `info`, and how."""
+    stored = {path: read_record(path) for path in records(out, glob.escape(name))}
+    return {path: why for path, old in stored.items() if old and (why := changes(old, info))}
+
+
+def remove(record: Path) -> None:
+    record.unlink(missing_ok=True)
+    record.with_suffix(".csv").unlink(missing_ok=True)
 
 
 def record_path(out: Path, name: str, seed: int) -> Path:

@@ -1,32 +1,44 @@
 """Run one strategy's seeds into its folder, reusing what is finished. `run.ipynb` calls this."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from contextvars import copy_context
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from tqdm import tqdm
 
+from nlbandit import parts
 from nlbandit.config import Config
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.results import REPORT, Run, read_record, read_run, record_path, records
+from nlbandit.log import lock
+from nlbandit.results import REPORT, WRITING, Run, changes, others, read_run, record_path, remove
 
 # `nlbandit study` names a file here, and draws its bar from the count that the kernel writes.
 PROGRESS_FILE = "NLBANDIT_PROGRESS"
-# Here it says which data it checked, since a kernel may start hours later.
+# Here it says which data and code it checked, since a kernel may start hours later.
 FINGERPRINT = "NLBANDIT_FINGERPRINT"
 
 
 class Sweep:
-    """One strategy's seeds. All draw from one reading of the data, whatever befalls its file."""
+    """One strategy's seeds. All use one reading of the data and of the user's own parts."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         first = draw_stream(dataset, config, config.seed)
         self.config, self.n_samples, self.dataset = first.config, len(first), dataset
         self.out, self.seeds = Path(config.out), range(config.seed, config.seed + config.n_seeds)
+        # A file travels with each job. A module is the worker's own, and its hash is compared.
+        self.code = {k: code for k, code in parts.sources(config).items() if k.endswith(".py")}
+        self.record: dict[str, Any] = {
+            "parameters": self.config.model_dump(mode="json"),
+            "data": {"fingerprint": dataset.fingerprint},
+            "parts": parts.identify(config),
+        }
+        hashes = [part["sha256"] for part in self.record["parts"].values()]
+        self.fingerprint = " ".join([dataset.fingerprint, *map(str, hashes)])
         self.superseded()  # refuse another experiment's folder before any work
 
     def stream(self, seed: int) -> Stream:
@@ -34,63 +46,57 @@ class Sweep:
 
     def finished(self, seed: int) -> Run | None:
         run = read_run(record_path(self.out, self.config.name, seed))
-        return run if run and not self._changes(run.info) else None
+        return run if run and not changes(run.info, self.record) else None
 
     def missing(self) -> list[int]:
         return [seed for seed in self.seeds if not self.finished(seed)]
 
     def store(self, run: Run) -> None:
         """Save a run. Superseded ones go only now that there is something to replace them."""
-        with FileLock(self.out / f".{run.name}.lock"):
+        with lock(self.out / WRITING):
             if old := self.superseded():
                 # First what was drawn from them, which would otherwise pass for the new results.
-                drawn = [self.out / name for name in (*REPORT, f"{run.name}.ipynb")]
-                for path in [*drawn, *old, *(path.with_suffix(".csv") for path in old)]:
-                    path.unlink(missing_ok=True)
-            run.save(self.out)
+                for pattern in (*REPORT, "summary.tex", "regret_by_*.png", f"{run.name}.ipynb"):
+                    for path in self.out.glob(pattern):
+                        path.unlink(missing_ok=True)
+                for path in old:
+                    remove(path)
+        run.save(self.out)
 
     def superseded(self) -> list[Path]:
         """Another experiment's records under this name, which are refused unless `overwrite`."""
-        found = []
-        for path in records(self.out, self.config.name):
-            if (info := read_record(path)) and (changes := self._changes(info)):
-                if not self.config.overwrite:
-                    raise BanditError(
-                        f"{path.parent} holds runs of another experiment ({'; '.join(changes)}). "
-                        "Choose another out or name, or set overwrite."
-                    )
-                found.append(path)
-        return found
-
-    def _changes(self, info: dict[str, Any]) -> list[str]:
-        changes = self.config.differences(info["parameters"])
-        if not changes and info["data"]["fingerprint"] != self.dataset.fingerprint:
-            return [f"the data in {self.config.dataset} has changed"]
-        return changes
+        found = others(self.out, self.config.name, self.record)
+        if found and not self.config.overwrite:
+            raise BanditError(
+                f"{self.out / self.config.name} holds runs of another experiment "
+                f"({min(found.values())}). Choose another out or name, or set overwrite."
+            )
+        return list(found)
 
 
-def run_seeds(config: Config) -> list[Run]:
+def run_seeds(config: Config, bar: bool = False) -> list[Run]:
     """The config's runs, each read from `config.out` or else simulated and saved there."""
-    dataset = load_dataset(config)
-    if os.environ.get(FINGERPRINT, dataset.fingerprint) != dataset.fingerprint:
-        raise BanditError(f"The data in {config.dataset} has changed since the command began.")
-    sweep = Sweep(config, dataset)
-    runs, play, played = [], None, 0
-    for seed in sweep.seeds:
-        run = sweep.finished(seed)
-        if run is None:
-            play = play or player(sweep.config, sweep.dataset.pool(sweep.config.split))
-            run = play(sweep.stream(seed), partial(_report, played))
-            sweep.store(run)
-            played += sweep.n_samples
-        runs.append(run)
-    return runs
+    sweep = Sweep(config, load_dataset(config))
+    if os.environ.get(FINGERPRINT, sweep.fingerprint) != sweep.fingerprint:
+        what = f"The data in {config.dataset}{' or your code' if sweep.record['parts'] else ''}"
+        raise BanditError(f"{what} has changed since the command began.")
+    runs = {seed: sweep.finished(seed) for seed in sweep.seeds}
+    if missing := [seed for seed in runs if not runs[seed]]:
+        play = player(sweep.config, sweep.dataset.pool(sweep.config.split), sweep.code)
+        with tqdm(total=len(missing) * sweep.n_samples, unit=" texts", disable=not bar) as shown:
+            played = count(1)
+            for seed in missing:
+                runs[seed] = run = play(sweep.stream(seed), lambda _: _report(next(played), shown))
+                sweep.store(run)
+    return [run for run in runs.values() if run]
 
 
-def player(config: Config, pool: Sequence[str] = ()) -> Callable[..., Run]:
+def player(
+    config: Config, pool: Sequence[str] = (), code: Mapping[str, bytes] | None = None
+) -> Callable[..., Run]:
     """A function that plays a stream to a new agent. Frozen agents share one encoder.
 
-    `pool` holds the texts that `cache_embeddings` embeds ahead.
+    `pool` holds the texts that `cache_embeddings` embeds ahead, and `code` the files of own parts.
     """
     # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
     from nlbandit.agent import NeuralLinear
@@ -100,6 +106,9 @@ def player(config: Config, pool: Sequence[str] = ()) -> Callable[..., Run]:
     frozen = None if config.trains else TransformerEncoder(config)
     cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None
 
+    context = copy_context()  # its own, since a Dask worker's threads run other jobs
+    context.run(parts.CARRIED.set, code or {})
+
     def play(stream: Stream, progress: Callable[[int], None] | None = None) -> Run:
         agent = NeuralLinear(stream.arms, config, stream.seed, encoder=cached or frozen)
         run = simulate(agent, stream, progress)
@@ -108,10 +117,11 @@ def player(config: Config, pool: Sequence[str] = ()) -> Callable[..., Run]:
                 run.info[key] = round(run.info[key] + len(stream) * getattr(cached, key), 3)
         return run
 
-    return play
+    return lambda *call, **named: context.run(play, *call, **named)
 
 
-def _report(before: int, step: int) -> None:
-    if step % 20 == 0 and (path := os.environ.get(PROGRESS_FILE)):
+def _report(played: int, bar: tqdm) -> None:
+    bar.update()
+    if played % 20 == 0 and (path := os.environ.get(PROGRESS_FILE)):
         with suppress(OSError):  # a bar is not worth a run
-            Path(path).write_text(str(before + step))
+            Path(path).write_text(str(played))

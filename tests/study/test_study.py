@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import time
+from types import SimpleNamespace
 
 import joblib
 import pandas as pd
@@ -12,10 +13,16 @@ import pytest
 import torch
 import yaml
 from helpers import ROOT, finish
+from test_sweep import RULES
+from tqdm import tqdm
 
-from nlbandit import Config, kernels, load_runs, study, workers
-from nlbandit.report import write_report
-from nlbandit.runner import run_seeds
+from nlbandit import Config, load_runs
+from nlbandit.data import load_dataset
+from nlbandit.log import lock
+from nlbandit.results import write_report
+from nlbandit.study import jobs, run_seeds
+from nlbandit.study import strategies as planner
+from nlbandit.study.sweep import Sweep
 
 N_SEEDS = 8
 
@@ -64,13 +71,14 @@ def alive(processes):
 
 def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, strategies, tmp_path):
     out = tmp_path / "my {results}"
-    command = ["nlbandit", "study", "--out", out]
+    study = ["nlbandit", "study", "--out", out]
 
     def once_a_run_more_is_done():
         done = len(list(out.glob("moving/*.json")))
-        process = start(*command, strategies / "moving.yaml")
+        process = start(*study, strategies / "moving.yaml")
         wait_for(lambda: len(list(out.glob("moving/*.json"))) > done)
-        return process, [c for c in process.children() if "ipykernel_launcher" in c.cmdline()]
+        children = process.children(recursive=True)
+        return process, [c for c in children if "ipykernel_launcher" in c.cmdline()]
 
     process, started = once_a_run_more_is_done()
     os.killpg(process.pid, signal.SIGINT)
@@ -93,7 +101,7 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
 
     finished = len(list(out.glob("moving/*.json")))
     assert all(len(run.steps) == 120 for run in load_runs(out)) and finished >= 3
-    code, stdout, stderr = finish(start(*command, strategies, "--jobs", 2))
+    code, stdout, stderr = finish(start(*study, strategies, "--jobs", 2))
     assert code == 0 and "avg_regret" in stdout and "100%" in stderr
     assert first.stat().st_mtime_ns == written
     assert_undisturbed(out, strategies)
@@ -122,23 +130,36 @@ def test_stopping_single_seeds_leaves_no_worker_behind(start, strategies, tmp_pa
     assert 1 <= len(load_runs(tmp_path / "out")) < 200
 
 
-def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(strategies, tmp_path, monkeypatch):
-    threads = []
+@pytest.mark.parametrize(("device", "jobs", "threads"), [("cpu", 2, "4"), ("cuda", 1, "8")])
+def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(
+    strategies, tmp_path, monkeypatch, device, jobs, threads
+):
+    calls, memory = [], SimpleNamespace(total=16e9, available=16e9)
+
+    def execute_all(sweeps, jobs, environment, bar):
+        calls.append((sum(len(sweep.missing()) for sweep in sweeps), jobs, environment))
+        return []
+
+    def devices(configs):
+        return {device if config.name == "still" else "cpu" for config in configs}
+
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
-    monkeypatch.setattr(study, "MEMORY_PER_JOB", 1)
-    monkeypatch.setattr(workers, "try_encoders", lambda _: {"cpu"})
-    monkeypatch.setattr(kernels, "execute_all", lambda *call: threads.append(call[2]) or [])
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(planner, "try_encoders", devices)
+    monkeypatch.setattr(planner, "execute_all", execute_all)
     configs = [Config.load(path, out=tmp_path) for path in strategies.glob("*.yaml")]
-    study.run_study(configs, jobs=None, scheduler=None)
+    planner.run_study(configs, jobs=None, scheduler=None)
     shutil.copytree(strategies / "expected" / "still", tmp_path / "still")
-    study.run_study(configs, jobs=None, scheduler=None)
-    assert [environment["OMP_NUM_THREADS"] for environment in threads] == ["4", "4"]
+    memory.available = 1e9
+    planner.run_study(configs, jobs=None, scheduler=None)
+    environment = {"OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads}
+    assert calls == [(2 * N_SEEDS, jobs, environment), (N_SEEDS, jobs, environment)]
 
 
 def test_a_second_command_on_a_folder_is_refused(start, strategies):
     out = strategies / "expected"
-    with study._sole_command(out):
+    with lock(out / ".study"):
         code, _, stderr = finish(start("nlbandit", "study", strategies, "--out", out))
     assert code == 1 and "Another nlbandit study is running" in stderr
 
@@ -185,3 +206,42 @@ def test_plain_papermill_reuses_refuses_and_catches_a_misspelt_key(start, strate
     code, _, stderr = finish(start(*command, "-p", "eps", 2))
     assert code == 1 and stderr.strip().endswith("or set overwrite.")
     assert finish(start(*command, "-p", "overwrite", "false"))[0] == 0
+
+
+def test_a_grid_of_own_code_runs_in_any_folder_and_environment(
+    start, frozen, tmp_path
+):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "rules.py").write_text(RULES)
+    values = frozen.model_dump(mode="json", exclude_defaults=True) | {"policy": "rules.py:Fixed"}
+    (tmp_path / "mine" / "own.yaml").write_text(yaml.safe_dump(values))
+    for library in ("seaborn", "joblib"):
+        (tmp_path / f"{library}.py").write_text("raise RuntimeError")
+    (long := tmp_path / ("long" * 40)).mkdir()
+    command = ["nlbandit", "study", "mine", "--grid", "policy_options.arm=0,2", "--out", "out"]
+    command += ["--set", "n_seeds=2", "--jobs", 3]
+    variables = {"TMPDIR": long, "MPLBACKEND": "none_such", "OMP_NUM_THREADS": None}
+    code, _, stderr = finish(start(*command, **variables))
+    assert code == 0 and "Warning" not in stderr, stderr
+    runs = load_runs(tmp_path / "out")
+    assert [set(run.steps.arm) for run in runs] == [{"billing"}] * 2 + [{"login"}] * 2
+    share = max(1, joblib.cpu_count(only_physical_cores=True) // 3)
+    assert {run.info["hardware"]["threads"] for run in runs} == {share}
+    assert pd.read_csv(tmp_path / "out" / "summary.csv")["policy_options.arm"].tolist() == [0, 2]
+    assert (tmp_path / "out" / "regret_by_policy_options.arm.png").exists()
+    assert "image/png" in (tmp_path / "out" / f"{runs[0].name}.ipynb").read_text()
+
+
+def test_a_worker_needs_no_file_of_an_own_part(frozen, tmp_path):
+    distributed = pytest.importorskip("distributed", reason="Dask is an optional extra")
+    (rules := tmp_path / "rules.py").write_text(RULES)
+    config = frozen.replace(policy=f"{rules}:Fixed", policy_options={"arm": 1}, out=tmp_path)
+    sweep = Sweep(config, load_dataset(config))
+    rules.unlink()
+    local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster,
+        jobs.on_dask(cluster.scheduler_address) as pool,
+    ):
+        jobs.hand_out(pool, [(sweep, 0)], tqdm(disable=True))
+    assert set(sweep.finished(0).steps.arm) == {"delivery"}

@@ -4,11 +4,24 @@ import os
 import shutil
 
 import pytest
+from helpers import Words
 
-from nlbandit import BanditError, load_runs, runner
+from nlbandit import BanditError, NeuralLinear, load_runs, load_stream, simulate
+from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.report import write_report
-from nlbandit.runner import run_seeds
+from nlbandit.results import write_report
+from nlbandit.study import run_seeds, sweep
+
+RULES = """
+import numpy as np
+
+class Fixed:
+    def __init__(self, arm):
+        self.arm = arm
+
+    def chances(self, mean, sd, n_samples):
+        return np.eye(len(mean))[self.arm]
+"""
 
 
 @pytest.fixture
@@ -22,7 +35,7 @@ def test_finished_runs_are_reused_even_if_they_predate_a_key(config, tmp_path, m
     info = json.loads(path.read_text())
     del info["parameters"]["tail_share"]
     path.write_text(json.dumps(info))
-    monkeypatch.setattr(runner, "player", None)
+    monkeypatch.setattr(sweep, "player", None)
     (again,) = run_seeds(config.replace(seed=1, n_seeds=1, overwrite=True, split="all"))
     assert again.steps.equals(first[1].steps)
 
@@ -75,18 +88,18 @@ def test_cached_embeddings_give_the_same_runs_and_follow_the_settings(
 def test_a_data_file_that_is_edited_during_a_sweep_does_not_mix_into_it(
     config, tickets_csv, tmp_path, monkeypatch
 ):
-    config, store = config.replace(dataset=shutil.copy(tickets_csv, tmp_path)), runner.Sweep.store
+    config, store = config.replace(dataset=shutil.copy(tickets_csv, tmp_path)), sweep.Sweep.store
 
-    def store_then_edit(sweep, run):
-        store(sweep, run)
+    def store_then_edit(self, run):
+        store(self, run)
         (tmp_path / tickets_csv.name).write_text(tickets_csv.read_text() + "one more,login\n")
 
-    monkeypatch.setattr(runner.Sweep, "store", store_then_edit)
+    monkeypatch.setattr(sweep.Sweep, "store", store_then_edit)
     first, second = run_seeds(config)
     assert first.info["data"]["fingerprint"] == second.info["data"]["fingerprint"]
 
     # The command's next strategy, whose kernel starts only now.
-    monkeypatch.setenv(runner.FINGERPRINT, first.info["data"]["fingerprint"])
+    monkeypatch.setenv(sweep.FINGERPRINT, first.info["data"]["fingerprint"])
     with pytest.raises(BanditError, match="changed since the command began"):
         run_seeds(config.replace(name="next"))
 
@@ -123,3 +136,40 @@ def test_a_disk_that_fills_up_costs_only_the_run_that_did_not_fit(config, tmp_pa
         run_seeds(config)
     assert [run.seed for run in load_runs(config.out)] == [0]
     assert run_seeds(config)[1].steps.equals(expected[1].steps)
+
+
+def test_edited_code_is_another_experiment_and_a_moved_file_is_not(config, tmp_path):
+    rules = tmp_path / "rules.py"
+    rules.write_text(RULES)
+    config = config.replace(policy=f"{rules}:Fixed", policy_options={"arm": 0})
+    first, _ = run_seeds(config)
+    assert set(first.steps.arm) == {"billing"} and first.parts["policy"]["options"] == {"arm": 0}
+    moved = config.replace(policy=f"{shutil.copy(rules, tmp_path / 'moved.py')}:Fixed")
+    assert sweep.Sweep(moved, load_dataset(moved)).missing() == []
+    rules.write_text(RULES.replace("[self.arm]", "[self.arm + 1]"))
+    with pytest.raises(BanditError, match=r"policy was 'Fixed \(code \w+\)', is 'Fixed \(code"):
+        run_seeds(config)
+    assert set(run_seeds(config.replace(overwrite=True))[0].steps.arm) == {"delivery"}
+
+
+def test_a_run_with_an_own_object_is_never_reused_as_a_stock_one(config):
+    stream = load_stream(config)
+    simulate(NeuralLinear(stream.arms, config, encoder=Words()), stream).save(config.out)
+    with pytest.raises(BanditError, match="encoder was 'Words"):
+        run_seeds(config)
+
+
+def test_released_names_still_import():
+    released = {
+        "study": "MEMORY_PER_JOB run_study",
+        "runner": "PROGRESS_FILE FINGERPRINT Sweep run_seeds player",
+        "workers": "on_this_machine on_dask try_encoders hand_out",
+        "kernels": "execute_all",
+        "cli": "app study main",
+        "report": "write_report",
+        "results": "FORMAT PACKED REPORT Run load_runs record_path records read_record read_run",
+        "plots": "COLOURS OTHERS DASHES use_style colour regret loss",
+        "stats": "interval holm by_name summarize compare",
+    }
+    for module, names in released.items():
+        exec(f"from nlbandit.{module} import {', '.join(names.split())}", {})

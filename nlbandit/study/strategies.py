@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import joblib
 import pandas as pd
 import psutil
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from nlbandit.config import Config
-from nlbandit.data import load_dataset
+from nlbandit.data import DATA_KEYS, load_dataset
 from nlbandit.errors import BanditError
+from nlbandit.log import lock
 from nlbandit.results import records, write_report
 from nlbandit.schedule import PhaseSchedule, phases
-from nlbandit.study import notebook, workers
+from nlbandit.study.jobs import execute_all, hand_out, try_encoders
+from nlbandit.study.pools import on_dask, on_this_machine
 from nlbandit.study.sweep import Sweep
 
 MEMORY_PER_JOB = 3e9  # a job takes up to 2 GB, and the machine has other work
@@ -27,27 +27,28 @@ def run_study(
 ) -> tuple[pd.DataFrame | None, list[str]]:
     """Run every config's seeds. Returns the folder's summary, and a message for each failure."""
     out = Path(configs[0].out)
+    busy = f"Another nlbandit study is running in {out}. Let it finish."
     if out.is_dir():
-        with _sole_command(out):  # refuse a second command before it loads anything
+        with lock(out / ".study", busy):  # refuse a second command before it loads anything
             pass
     sweeps = sorted(_sweeps(configs), key=_work, reverse=True)  # so that jobs end together
     todo = {sweep: missing for sweep in sweeps if (missing := sweep.missing())}
-    devices = workers.try_encoders([sweep.config for sweep in todo]) if todo else set()
+    devices = try_encoders([sweep.config for sweep in sweeps]) if todo else set()
     width, threads = _share_out(configs, jobs, on_gpu=bool(devices - {"cpu"}))
     environment = dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], threads)
 
     # Seeds that share cached embeddings stay together.
     singles = [(s, seed) for s in todo if not s.config.cache_embeddings for seed in todo[s]]
     total = sum(sweep.n_samples * len(seeds) for sweep, seeds in todo.items())
-    with _sole_command(out):
+    with lock(out / ".study", busy):
         with tqdm(total=total, unit=" texts", smoothing=0, disable=not total) as bar:
             if singles and scheduler:
-                with workers.on_dask(scheduler) as pool:
-                    workers.hand_out(pool, singles, bar)
+                with on_dask(scheduler) as pool:
+                    hand_out(pool, singles, bar)
             elif jobs and min(jobs, len(singles)) > len(todo):
-                with workers.on_this_machine(min(jobs, len(singles)), environment) as pool:
-                    workers.hand_out(pool, singles, bar)
-            failures = notebook.execute_all(sweeps, width, environment, bar)
+                with on_this_machine(min(jobs, len(singles)), environment) as pool:
+                    hand_out(pool, singles, bar)
+            failures = execute_all(sweeps, width, environment, bar)
         # A strategy that failed may still hold the runs that it was to overwrite.
         outdated = {sweep.config.name for sweep in sweeps if sweep.superseded()}
         if {path.parent.name for path in records(out)} <= outdated:
@@ -61,7 +62,7 @@ def run_study(
 def _sweeps(configs: list[Config]) -> Iterator[Sweep]:
     datasets = {}
     for config in configs:
-        key = config.dataset, config.text_column, config.label_column
+        key = tuple(getattr(config, name) for name in DATA_KEYS)
         if key not in datasets:
             datasets[key] = load_dataset(config)
         yield Sweep(config, datasets[key])
@@ -86,16 +87,3 @@ def _share_out(configs: list[Config], jobs: int | None, on_gpu: bool) -> tuple[i
         fit_in_memory = max(1, int(psutil.virtual_memory().total / MEMORY_PER_JOB))
         jobs = 1 if on_gpu else min(cores, len(configs), fit_in_memory)
     return jobs, os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // jobs))
-
-
-@contextmanager
-def _sole_command(out: Path) -> Iterator[None]:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(out / ".study.lock").acquire(timeout=0)
-    except Timeout:
-        raise BanditError(f"Another nlbandit study is running in {out}. Let it finish.") from None
-    except OSError as error:
-        raise BanditError(f"Cannot write to {out}: {error.strerror}.") from None
-    with lock:
-        yield
