@@ -18,7 +18,7 @@ CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
 imdb equal_steps lower_regret many_arms calvera: export OMP_NUM_THREADS ?= 1
 
-.PHONY: study test lab setup lint notebooks speed scale imdb equal_steps lower_regret many_arms calvera
+.PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms calvera
 
 study: setup
 	$(STUDY)
@@ -27,8 +27,10 @@ study: setup
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval -n 2 --dist loadfile --no-loadscope-reorder
 
+# The whole checkout is served, so that the notebooks' links to docs/ work.
 lab: setup
-	$(BIN)/jupyter lab notebooks
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --ServerApp.root_dir=. \
+		--LabApp.default_url=/lab/tree/notebooks/01_data.ipynb
 
 setup: $(READY)
 
@@ -69,6 +71,9 @@ many_arms: setup .venv/.rivals
 
 calvera: setup .venv/.calvera
 	$(BIN)/python benchmarks/calvera_study.py --out $(OUT)/$@
+
+overview: setup
+	$(BIN)/python benchmarks/overview.py
 
 speed: setup .venv/.calvera
 	$(BIN)/python benchmarks/speed.py
