@@ -150,7 +150,7 @@ class _Table:
         """Its label comes again or is a number, or a position says that there is no header."""
         text, (label, *later) = self.top[used[0]], self.columns[used[1]]
         again = fold(str(label)) in map(fold, set(map(str, later)))
-        number = re.fullmatch(r"-?[\d.]+", str(label))
+        number = re.fullmatch(r"-?[\d.,]+", str(label))
         return again or (bool(number or position) and _is_sentence(text))
 
     def _filled(self, but: Collection[int | None]) -> dict[int, list[Any]]:

@@ -22,8 +22,8 @@ def afford(n_bytes: int, n_cells: int = 0) -> None:
     needed, free = PER_BYTE * n_bytes + PER_CELL * n_cells, free_memory()
     if needed > free:
         raise BanditError(
-            f"The data need about {needed / 1e9:,.1f} GB of memory or more, and {free / 1e9:.1f} GB are "
-            "free. Keep fewer rows or columns."
+            f"The data need about {needed / 1e9:,.1f} GB of memory or more, and "
+            f"{free / 1e9:.1f} GB are free. Keep fewer rows or columns."
         )
 
 

@@ -1,6 +1,6 @@
 """Estimate an agent's reward from the decisions of another, without deploying it."""
 
-import ast
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from nlbandit.agent import NeuralLinear
 from nlbandit.checks import as_list, as_rewards, as_texts
+from nlbandit.data import unpacked
 from nlbandit.errors import BanditError
 from nlbandit.head import BayesianHead
 from nlbandit.policy import Mask, score
@@ -17,6 +18,7 @@ from nlbandit.protocols import Floats, Ints
 from nlbandit.results.stats import interval
 
 FOLDS = 5
+SWITCHES = {"true": "1", "false": "0"}
 COLUMNS = ("text", "arm", "probability", "reward")
 
 
@@ -44,7 +46,7 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     chances = np.array([s.chances(_mask(o, arms)) for s, o in zip(scores, offers, strict=True)])
 
     # A logged arm that the agent lacks has position −1. The agent never picks it.
-    chosen, rows = pd.Index(arms).get_indexer(log.arm.astype(str)), np.arange(len(log))
+    chosen, rows = _positions(log.arm, arms), np.arange(len(log))
     agrees = np.where(chosen >= 0, chances[rows, chosen], 0)
     weights = agrees / logged
     expected = _cross_fit(BayesianHead(agent.config), priors, embeddings, chosen, rewards)
@@ -63,8 +65,39 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
         _warn(
             f"The agent has learned from {seen} of the log's {len(log)} texts, which flatters it."
         )
-    value, low, high = map(float, interval(terms))
-    return Estimate(value, low, high, len(log), effective)
+    return Estimate(*_with_interval(terms, rewards, effective), len(log), effective)
+
+
+def _with_interval(terms: Floats, rewards: Floats, effective: float) -> tuple[float, float, float]:
+    """A t interval, widened for rewards too rare to have shown, as in the rule of three."""
+    value, _, high = map(float, interval(terms))
+    least, most, binary = float(rewards.min()), float(rewards.max()), np.isin(rewards, (0, 1)).all()
+    if least == most:
+        least, most = min(least, 0.0), max(most, 1.0)
+        _warn(f"All rewards are equal. The interval assumes a range of {least:g} to {most:g}.", 4)
+    rare = 1 - 0.025 ** (1 / max(effective, 1e-3))  # an outcome this likely may never have come
+    below, above = (math.hypot(high - value, rare * (end - value)) for end in (least, most))
+    if binary:
+        below, above = min(below, max(value, 0)), min(above, max(1 - value, 0))
+    return value, value - below, value + above
+
+
+def _positions(logged: pd.Series, arms: list[str]) -> Ints:
+    """A CSV gives the arm `007` back as 7, `true` as True and `NA` as missing."""
+    numbers = pd.to_numeric(pd.Series(arms).str.lower().replace(SWITCHES), errors="coerce")
+    places: dict[Any, int] = {arm: place for place, arm in enumerate(arms)}
+    for arm in logged.unique():
+        if not isinstance(arm, str):
+            if pd.isna(arm) or len(same := np.flatnonzero(numbers == arm)) > 1:
+                raise BanditError(
+                    f"The log's arm {arm} is not a string, and its name is lost. Read the log with "
+                    "pd.read_csv(path, converters={'arm': str, 'text': str})."
+                )
+            places[arm] = same[0] if len(same) else -1
+    chosen = np.array([places.get(arm, -1) for arm in logged])
+    if (chosen < 0).all():
+        raise BanditError(f"The agent has none of the log's arms, such as '{logged.iloc[0]}'.")
+    return chosen
 
 
 def _cross_fit(
@@ -81,23 +114,30 @@ def _cross_fit(
 
 
 def _paid_rows(log: pd.DataFrame) -> pd.DataFrame:
-    log = pd.DataFrame(log)
+    try:
+        log = pd.DataFrame(log)
+    except (TypeError, ValueError) as error:
+        raise BanditError(f"The log must be a table, as history() returns: {error}") from None
     if missing := [column for column in COLUMNS if column not in log]:
         raise BanditError(f"The log lacks these columns of history(): {', '.join(missing)}.")
+    if twice := [column for column in (*COLUMNS, "allowed") if list(log).count(column) > 1]:
+        raise BanditError(f"The log has the column '{twice[0]}' twice.")
     paid = log[log.reward.notna()]
     if len(paid) < 2:
         raise BanditError(f"An estimate needs at least 2 rows with a reward, not {len(paid)}.")
     if not pd.to_numeric(paid.probability, errors="coerce").between(0, 1, "right").all():
         raise BanditError("Each probability in the log must be above 0 and at most 1.")
+    if not paid.arm.map(np.isscalar).all():
+        raise BanditError("Each arm in the log must be one name.")
     if len(paid) < len(log):
         _warn(f"Left out {len(log) - len(paid)} of {len(log)} rows that have no reward.", depth=4)
     return paid
 
 
 def _mask(allowed: Any, arms: list[str]) -> Mask:
-    if isinstance(allowed, str) and allowed.startswith("["):  # a history that went through CSV
-        allowed = ast.literal_eval(allowed)
-    names = set(arms if pd.isna(allowed) is True else map(str, as_list(allowed)))
+    allowed = allowed if isinstance(allowed, str) and allowed in arms else unpacked(allowed)
+    offered = list(allowed) if isinstance(allowed, set | frozenset) else as_list(allowed)
+    names = set(arms if pd.isna(allowed) is True else map(str, offered))
     if names.isdisjoint(arms):
         raise BanditError(f"A row of the log allows none of the agent's arms: {sorted(names)}.")
     return np.array([arm in names for arm in arms])

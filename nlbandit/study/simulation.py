@@ -84,8 +84,9 @@ def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) ->
 
 
 def _tell(agent: NeuralLinear, id: Id, reward: float, right: str | None, train: bool) -> None:
-    agent.observe(id, reward, train=train and right is None)
-    if right is not None:
+    if right is None:
+        agent.observe(id, reward, train=train)
+    else:  # a correction also says that the chosen arm was wrong
         agent.correct(id, right, train=train)
 
 

@@ -78,3 +78,17 @@ def test_a_wrong_banking77_says_what_to_download(tmp_path, monkeypatch):
     monkeypatch.setenv("NLBANDIT_DATA", str(tmp_path))
     with pytest.raises(BanditError, match=r"Download https://.*NLBANDIT_DATA"):
         load_dataset(Config(dataset="banking77"))
+
+
+def test_a_file_keeps_the_order_and_splits_of_its_first_release(frozen):
+    stream = load_stream(frozen.replace(split="tune"), seed=1)
+    assert (len(stream), stream.ids[:4], stream.provenance()["stream"]) == (
+        40,
+        [32, 73, 92, 109],
+        "c44332039a909f5d",
+    )
+
+
+def test_without_shuffle_every_seed_has_the_files_order(frozen):
+    config = frozen.replace(shuffle=False, n_samples=50)
+    assert load_stream(config, seed=1).ids == load_stream(config, seed=2).ids == list(range(50))

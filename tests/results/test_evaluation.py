@@ -69,6 +69,46 @@ def test_with_one_arm_allowed_the_value_is_the_mean_reward(make_agent, candidate
     assert evaluate(candidate, logger.history()).value == pytest.approx(2)
 
 
+@pytest.mark.parametrize("reward", [0, 1])
+def test_equal_rewards_get_the_exact_binomial_interval(make_agent, candidate, reward):
+    logger = make_agent()
+    decisions = logger.act(tickets(100, seed=3)[0], allowed=["login"])
+    logger.observe([d.id for d in decisions], [reward] * 100)
+    with pytest.warns(UserWarning, match="All rewards are equal"):
+        estimate = evaluate(candidate, logger.history())
+    ends = [(0, 0.0362), (0.9638, 1)][reward]  # Clopper and Pearson's, for 0 and 100 of 100
+    assert (estimate.ci_low, estimate.ci_high) == pytest.approx(ends, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_interval_covers_a_rare_reward(make_agent, candidate):
+    log, rng = logged(make_agent(), n=100), np.random.default_rng(0)
+    found = [evaluate(candidate, log.assign(reward=rng.random(100) < 0.02)) for _ in range(60)]
+    assert sum(estimate.ci_low <= 0.02 <= estimate.ci_high for estimate in found) >= 57
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("arms", "kept"),
+    [
+        (["007", "008"], True),
+        (["1.10", "2"], True),
+        (["true", "false"], True),
+        (["7", "007"], False),
+        (["NA", "EU"], False),
+    ],
+)
+def test_arms_that_a_csv_turns_into_other_things(make_agent, arms, kept):
+    texts, labels = tickets(60)
+    play(agent := make_agent(arms), texts, [arms[label == "login"] for label in labels])
+    log = pd.read_csv(io.StringIO(agent.history().to_csv()))
+    if kept:
+        assert evaluate(agent, log).value == pytest.approx(evaluate(agent, agent.history()).value)
+    else:
+        with pytest.raises(BanditError, match="its name is lost"):
+            evaluate(agent, log)
+
+
 def test_warnings(make_agent, candidate):
     with pytest.warns(UserWarning, match="covers this agent's choices poorly"):
         evaluate(candidate, logged(make_agent(policy="greedy")))
@@ -87,6 +127,11 @@ def test_warnings(make_agent, candidate):
         (lambda log: log.drop(columns="probability"), "lacks these columns"),
         (lambda log: log.assign(probability=0), "above 0"),
         (lambda log: log.assign(reward=np.inf), "finite"),
+        (lambda log: log.assign(arm="sales"), "none of the log's arms"),
+        (lambda log: log.assign(arm=[["login"]] * 10), "one name"),
+        (lambda log: pd.concat([log, log.reward], axis=1), "'reward' twice"),
+        (lambda log: log.to_dict("list") | {"reward": set(range(10))}, "must be a table"),
+        (lambda log: b"log.csv", "must be a table"),
         (lambda log: log[:1], "at least 2"),
         (lambda log: log.assign(allowed="sales"), "none of the agent's arms"),
     ],

@@ -1,10 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import Words, play
+from helpers import ARMS, Words, play, tickets
 
-from nlbandit import Config, NeuralLinear, load_stream, simulate
+from nlbandit import BanditError, Config, NeuralLinear, load_stream, simulate
+from nlbandit.data import Dataset, draw_stream, load_dataset
 
 
 def run(config, seed=0, stream=None, **parts):
@@ -38,14 +40,19 @@ def test_delayed_rewards_arrive_that_many_steps_late_and_all_arrive(training):
     assert agent.pending == []
 
 
-def test_embedding_ahead_gives_the_choices_of_a_live_agent(training):
+def test_embedding_ahead_gives_the_choices_and_beliefs_of_a_live_agent(training):
     stream = load_stream(training)
-    live = play(NeuralLinear(stream.arms, training), stream.texts, stream.labels)
-    steps = run(training).steps
-    assert steps.arm.tolist() == [decision.arm for decision in live]
-    assert steps.regret.tolist() == [
-        int(a != b) for a, b in zip(steps.arm, stream.labels, strict=True)
-    ]
+    live, ahead = (NeuralLinear(stream.arms, training) for _ in range(2))
+    decisions = play(live, stream.texts, stream.labels)
+    steps = simulate(ahead, stream).steps
+    assert steps.arm.tolist() == [decision.arm for decision in decisions]
+    right = [d.arm == label for d, label in zip(decisions, stream.labels, strict=True)]
+    assert steps.reward.tolist() == ahead.history().reward.tolist() == right
+    assert steps.regret.tolist() == [not hit for hit in right]
+    texts = load_dataset(training).texts
+    assert [texts[i] for i in steps.sample_id] == ahead.history().text.tolist()
+    chances = [decision.probability for decision in decisions]
+    assert ahead.history().probability.tolist() == pytest.approx(chances, abs=1e-3)
 
 
 def test_strategies_that_share_a_seed_agree_until_one_trains(training, frozen):
@@ -73,7 +80,58 @@ def test_a_schedule_head_and_encoder_of_ones_own(training, frozen):
         def spread(self, embeddings):
             return np.full((len(embeddings), 3), 0.1), np.full(3, np.inf)
 
-    assert run(frozen, head=NearestWin(), encoder=Words()).avg_regret < 0.6
+    class FarthestWin(NearestWin):
+        def mean(self, embeddings):
+            return -super().mean(embeddings)
+
+    head, stream = NearestWin(), load_stream(frozen)
+    steps = run(frozen, head=head, encoder=Words()).steps
+    signed = Words().embed(stream.texts) * (steps.reward.to_numpy()[:, None] - 0.5)
+    assert head.wins == pytest.approx(np.array([signed[steps.arm == a].sum(0) for a in ARMS]))
+    worst = run(frozen, head=FarthestWin(), encoder=Words())
+    assert steps.regret.mean() < 0.6 < worst.avg_regret
+
+
+def made_up(n=300, seed=0, table=None, **values):
+    texts, labels = tickets(n)
+    data = Dataset.from_table(texts, table, "table") if table else Dataset(texts, labels, "made up")
+    return draw_stream(data, Config(dataset="made up", **values), seed)
+
+
+def told(stream, **values):
+    agent = NeuralLinear(stream.arms, stream.config.replace(**values), encoder=Words())
+    return simulate(agent, stream), agent.history()
+
+
+def test_an_agent_gets_its_arms_reward_and_regret_is_against_the_rows_best():
+    table = [{"small": -1.0, "large": -3.5}, {"small": 2.0, "large": 100.0}] * 20
+    result, history = told(made_up(40, table=table, shuffle=False))
+    earned = np.array([row[arm] for row, arm in zip(table, history.arm, strict=True)])
+    assert history.arm.nunique() == 2
+    assert result.steps.reward.tolist() == history.reward.tolist() == earned.tolist()
+    assert result.steps.regret.tolist() == ([-1, 100] * 20 - earned).tolist()
+    with pytest.raises(BanditError, match="rewards other than 0 and 1"):
+        made_up(40, table=table, corrections=0.5)
+    with pytest.raises(BanditError, match="no rewards for the agent's arm 'huge'"):
+        simulate(NeuralLinear(["small", "huge"], encoder=Words()), made_up(40, table=table))
+
+
+def test_clicks_come_at_their_rates_from_the_seed_and_leave_regret_alone():
+    noise = {"click_if_right": 0.5, "click_if_wrong": 0.1}
+
+    def clicks(stream):
+        return {id: stream.reward(row, "login") for row, id in enumerate(stream.ids)}
+
+    long = made_up(3000, **noise)
+    rates = pd.Series(clicks(long).values()).groupby(np.array(long.labels) == "login").mean()
+    assert rates.tolist() == pytest.approx([0.1, 0.5], abs=0.04)
+    short = made_up(3000, n_samples=200, shuffle=False, **noise)
+    assert clicks(short).items() <= clicks(long).items()
+    assert clicks(made_up(3000, seed=1, **noise)) != clicks(long)
+    result, history = told(short)
+    assert result.steps.reward.tolist() == history.reward.tolist()
+    assert result.steps.regret.tolist() == (history.arm != short.labels).tolist()
+    assert result.info["parameters"].items() >= noise.items()
 
 
 def test_the_real_model_learns_from_real_reviews():

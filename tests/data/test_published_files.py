@@ -1,0 +1,239 @@
+"""Files as data sets are published: no header, bare quotes, nested records, lists and scores."""
+
+import json
+import warnings
+import zipfile
+
+import datasets
+import openpyxl
+import pandas as pd
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from nlbandit import BanditError, Config
+from nlbandit.data import limits, load_dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*took the texts")
+
+TEXTS = [
+    "I was charged twice this month",
+    "My parcel has not come",
+    "Why is there a fee on my invoice",
+    "The box was left in the rain",
+]
+LABELS = ["billing", "delivery"] * 2
+RECORDS = [{"text": text, "intent": label} for text, label in zip(TEXTS, LABELS, strict=True)]
+SCORES = [{"Small": s, "large": 0.5} for s in (0.25, 0.75, -1, 100)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content=None, **values):
+        if content is not None:
+            (tmp_path / name).write_text(content, encoding="utf-8")
+        return load_dataset(Config(dataset=tmp_path / name, **values))
+
+    return read
+
+
+def lines(form, *columns):
+    return "".join(form.format(*row) + "\n" for row in zip(*columns, strict=True))
+
+
+def jsonl(**columns):
+    return pd.DataFrame({"text": TEXTS, **columns}).to_json(orient="records", lines=True)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Refund now" is all it said', TEXTS[1], 'A monitor, size 27"', TEXTS[3]],
+        ['"Final notice, it says, but I paid', *TEXTS[1:]],
+        ['"Final notice, it says', TEXTS[1], 'A monitor, size 27"', TEXTS[3]],  # valid as one cell
+    ],
+)
+@pytest.mark.parametrize(("header", "form"), [("text\tlabel\n", "{0}\t{1}"), ("", "{1}\t{0}")])
+def test_in_a_tsv_a_quote_may_be_only_a_character(read, texts, header, form):
+    found = read("t.tsv", header + lines(form, texts, LABELS))
+    assert (found.texts, found.labels) == (texts, LABELS)
+
+
+@pytest.mark.parametrize("first", ['"Refund now" is all it said', "One\tand two", "One\nand two"])
+@pytest.mark.parametrize("header", [True, False])
+def test_in_a_tsv_from_pandas_quotes_enclose_cells(read, first, header):
+    table = pd.DataFrame({"text": [first, *TEXTS[1:]], "label": LABELS})
+    assert read("t.tsv", table.to_csv(sep="\t", index=False, header=header)).texts[0] == first
+
+
+def test_without_a_header_columns_go_by_position(read):
+    # The first label, 3, is neither the name of a column nor seen again.
+    content = lines('"{}","A title of some length {}","{}"', "3121", "abcd", TEXTS)
+    found = read("t.csv", content, text_column=3, label_column=1)
+    assert (found.texts, found.labels) == (TEXTS, list("3121"))
+    with pytest.raises(BanditError, match=r"1 \('3'\), 2 \('A title.*3 \('I was"):
+        read("t.csv")
+    assert (
+        read("t.csv", "text,label\n" + lines("{},{}", TEXTS, LABELS), text_column=1).texts == TEXTS
+    )
+
+
+def test_a_first_label_that_is_a_usual_column_name_is_still_data(read):
+    found = read("t.csv", lines("{},{}", ["question", "order"] * 2, TEXTS))
+    assert (found.texts, found.arms) == (TEXTS, ["order", "question"])
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("piece", ["Well, it broke. ", 'It said "no"; well, fine.\n'])
+def test_a_long_first_cell(read, delimiter, header, piece):
+    table = pd.DataFrame({"text": [piece * 3000 + "End", *TEXTS[1:]], "label": LABELS})
+    found = read("t.csv", table.to_csv(sep=delimiter, index=False, header=header))
+    assert (found.texts, found.labels) == (table.text.tolist(), LABELS)
+
+
+def test_fasttext(read):
+    content = lines("__label__{} {}", LABELS, TEXTS)
+    assert (read("t.txt", content).texts, read("t.txt").labels) == (TEXTS, LABELS)
+    both = read("t.txt", content + "__label__billing __label__delivery Late, and dear\n")
+    assert (both.texts[4], both.table[4]) == ("Late, and dear", {"billing": 1, "delivery": 1})
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"version": 2, "export": {"examples": RECORDS, "synonyms": [], "rules": [{"name": "a"}]}},
+        {"test": RECORDS[::-1] * 2, "train": RECORDS},
+        {"val": [], "train": list(zip(TEXTS, LABELS, strict=True))},
+    ],
+)
+def test_records_under_a_key(read, document):
+    found = read("t.json", json.dumps(document))
+    assert (found.texts, found.labels) == (TEXTS, LABELS)
+
+
+@pytest.mark.parametrize("key", ["label", "labels"])
+def test_each_arm_in_a_list_earns_one(read, tmp_path, key):
+    lists = [["billing"], ["delivery"], ["Billing ", "delivery"], ["billing"]]
+    table = pd.DataFrame({"text": TEXTS, key: lists, "shop": list("abab")})
+    table.to_parquet(tmp_path / "t.parquet")
+    from_numpy = pd.read_parquet(tmp_path / "t.parquet").to_csv()
+    for file in [("t.parquet",), ("t.jsonl", jsonl(**{key: lists})), ("t.csv", from_numpy)]:
+        assert read(*file).arms == ["billing", "delivery"]
+        assert read(*file).table[1:3] == [{"delivery": 1}, {"billing": 1, "delivery": 1}]
+
+
+def test_an_object_of_scores_is_a_table_of_rewards(read):
+    one_hot = [{"billing": float(i == 0), "delivery": float(i == 1)} for i in (0, 1, 0, 1)]
+    assert read("t.jsonl", jsonl(cats=one_hot)).labels == LABELS
+    found = read("t.jsonl", jsonl(scores=SCORES, cluster_id=[0, 1, 1, 0]))
+    assert (found.arms, found.table) == (["large", "Small"], SCORES)
+    assert read("t.csv", pd.DataFrame({"text": TEXTS, "scores": SCORES}).to_csv()).table == SCORES
+    assert read("t.jsonl", jsonl(scores=SCORES[::-1])).fingerprint != found.fingerprint
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+def test_reward_columns(read, style):
+    table = pd.DataFrame(SCORES).assign(prompt=TEXTS, label=LABELS)
+    content = "Scores\n\n" + table.to_csv(index=False, **style)
+    assert read("t.csv", content, reward_columns="[Small, large]").table == SCORES
+    bare = read("t.csv", table.to_csv(index=False, header=False, **style), reward_columns=[1, 2])
+    assert (bare.texts, bare.table[0]) == (TEXTS, {"1": 0.25, "2": 0.5})
+
+
+LOG = "text,arm,reward\n" + lines("{},{},{}", TEXTS, LABELS, "1001")
+AB = {"reward_columns": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "values", "message"),
+    [
+        ("t.csv", LOG, {}, "log of choices"),
+        ("t.json", json.dumps({"dev": RECORDS, "test": RECORDS}), {}, "'dev', 'test' all hold"),
+        ("t.json", '{"version": 2}', {}, "no list of records"),
+        ("t.jsonl", jsonl(label=[{"name": a} for a in LABELS]), {}, "1 different labels"),
+        ("t.jsonl", jsonl(label=[{"id": 1, "name": "x"}] * 4), {}, "row 1 has 'x' for 'name'"),
+        ("t.jsonl", jsonl(label=[[{"a": 1}]] * 4), {}, "row 1 .* not a list of labels"),
+        ("t.jsonl", jsonl(label=[[0, 1], [1, 0]] * 2), {}, "name no arms"),
+        ("t.jsonl", jsonl(scores=[*SCORES[:3], {"large": 1}]), {}, "row 4 has no reward for 'Sm"),
+        ("t.jsonl", jsonl(quality=SCORES, cluster=[0, 1, 1, 0]), {}, "set label_column"),
+        ("t.jsonl", jsonl(text=[["a"]] * 4, label=LABELS), {}, "row 1 has no text"),
+        ("t.csv", "text,a,b\nx,1,0\ny,,1\n", AB, "row 3 has '' for 'a'"),
+        ("t.csv", "text,a,b\nx,1,nan\ny,0,1\n", AB, "row 2 has nan for 'b'"),
+        ("t.csv", 'text,a,b\nx,1,"1,500"\ny,0,1\n', AB, "row 2 has '1,500'"),
+        ("t.csv", "text,a,c\nx,1,0\ny,0,1\n", AB, "reward_columns is 'b', but"),
+        ("t.csv", LOG, AB | {"label_column": "arm"}, "not both"),
+    ],
+    ids=range(15),
+)
+def test_what_cannot_be_read_rightly_is_refused(read, name, content, values, message):
+    with pytest.raises(BanditError, match=message):
+        read(name, content, **values)
+
+
+def test_a_guess_is_announced_and_a_choice_is_not(read):
+    with pytest.warns(UserWarning, match="from 'text' and the labels from 'team': 4 rows, 2 arms"):
+        read("t.jsonl", jsonl(team=LABELS))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert read("t.csv", LOG, label_column="arm").labels == LABELS
+        read("t.jsonl", jsonl(label=LABELS))
+
+
+def test_parquet_from_datasets_has_its_class_names(read, tmp_path):
+    names = datasets.ClassLabel(names=["delivery", "billing"])
+    for labels, feature in [([1, 0, 1, 0], names), ([[1], [0], [1], [0]], datasets.List(names))]:
+        rows = datasets.Dataset.from_dict({"text": TEXTS, "label": labels})
+        rows.cast_column("label", feature).to_parquet(tmp_path / "t.parquet")
+        assert read("t.parquet").labels == LABELS
+
+
+def test_a_hub_data_set_takes_a_configuration(tmp_path, monkeypatch):
+    def hub(path, name, **_):
+        return datasets.Dataset.from_dict({"text": ["a", "b"], "label": [path, name]})
+
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
+    monkeypatch.setattr(datasets, "load_dataset", hub)
+    for name in ("de", "en"):
+        assert load_dataset(Config(dataset=f"some/set:{name}")).labels == ["some/set", name]
+
+
+def test_a_folder_is_read_as_it_is_now(tmp_path, monkeypatch):
+    for project, labels in [("a", LABELS), ("b", LABELS[::-1]), ("a", list("xyxy"))]:
+        (tmp_path / project / "data").mkdir(parents=True, exist_ok=True)
+        (tmp_path / project / "data" / "train.jsonl").write_text(jsonl(label=labels))
+        monkeypatch.chdir(tmp_path / project)
+        assert load_dataset(Config(dataset="data")).labels == labels
+
+
+def test_hidden_sheets_are_skipped(read, tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx", engine="openpyxl") as book:
+        pd.DataFrame(RECORDS[::-1] * 2).to_excel(book, sheet_name="old")
+        pd.DataFrame(RECORDS).to_excel(book, sheet_name="new")
+        book.sheets["old"].sheet_state = "hidden"
+    assert read("t.xlsx").texts == TEXTS
+
+
+def test_the_limit_holds_for_the_unpacked_size(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
+    table = pd.DataFrame({"text": ["a" * 30_000] * 40, "label": LABELS * 10})
+    table.to_parquet(tmp_path / "repeated.parquet")
+    table.to_excel(tmp_path / "repeated.xlsx")
+    plain = pyarrow.Table.from_pandas(table)
+    pyarrow.parquet.write_table(plain, tmp_path / "packed.parquet", use_dictionary=False)
+    with zipfile.ZipFile(tmp_path / "packed.ods", "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("content.xml", " " * 2_000_000)
+    for name in [path.name for path in tmp_path.iterdir()]:
+        assert (tmp_path / name).stat().st_size < 200_000
+        with pytest.raises(BanditError, match="The limit is 1,000,000"):
+            read(name)
+
+
+def test_what_memory_cannot_hold_is_refused(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 1_000_000)
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["ZZ5000"] = "far apart"
+    book.save(tmp_path / "t.xlsx")
+    for file in [("t.xlsx",), ("t.csv", "text,label\n" + "a,x\nb,y\n" * 10_000)]:
+        with pytest.raises(BanditError, match="GB are free"):
+            read(*file)
