@@ -16,10 +16,10 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 
 def booktabs(summary: pd.DataFrame) -> str:
     lines = [
-        r"% Needs \usepackage{booktabs}. After \pm stands half of the 95% t interval over seeds.",
+        r"% Needs \usepackage{booktabs}. Averages per text, \pm half of the 95% t interval.",
         r"\begin{tabular}{lrrr}",
         r"\toprule",
-        r"Strategy & Seeds & Average regret & Average reward \\",
+        r"Strategy & Seeds & Regret & Reward \\",
         r"\midrule",
     ]
     for row in summary.itertuples():

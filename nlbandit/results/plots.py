@@ -111,8 +111,9 @@ def regret_by(runs: Iterable[Run], ax: Axes, key: str, labels: Labels = None) ->
         x = [ticks.index(tick) + aside for tick in shown]
         ax.plot(x, mean, marker="o", ms=4, lw=1.2, label=(labels or {}).get(line, line), **style)
         ax.vlines(x, low, high, color=style["color"], linewidth=1)
-    ax.set_xticks(range(len(ticks)), ticks, rotation=45 * (len("".join(ticks)) > 36))
-    ax.set(xlabel=key, ylabel="Average regret, with 95% interval")
+    slant = {"rotation": 30, "ha": "right"} if len("".join(ticks)) > 32 else {}
+    ax.set_xticks(range(len(ticks)), ticks, **slant)  # type: ignore[arg-type]
+    ax.set(xlabel=key, ylabel="Average regret")
     _legend(ax)
 
 

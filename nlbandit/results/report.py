@@ -6,8 +6,10 @@ import textwrap
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -18,16 +20,15 @@ from nlbandit.results.latex import booktabs
 from nlbandit.results.runs import WRITING, Run, load_runs
 from nlbandit.results.stats import compare, summarize, varied
 
-REPORT = (
-    "summary.csv",
-    "differences.csv",
-    "cumulative_regret.png",
-    "average_regret.png",
-    "loss.png",
-)
+_FIGURES: dict[str, Callable[..., None]] = {
+    "cumulative_regret": partial(plots.regret, average=False),
+    "average_regret": plots.regret,
+    "loss": plots.loss,
+}
+REPORT = ("summary.csv", "differences.csv", *(f"{name}.png" for name in _FIGURES))
 # One column of a paper. Journals refuse Type 3 fonts, which are matplotlib's default.
-_COLUMN = {"figure.figsize": (3.4, 2.6), "pdf.fonttype": 42, "font.size": 8, "axes.labelsize": 8}
-_COLUMN |= dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 7)
+_COLUMN: dict[Any, Any] = {"figure.figsize": (3.4, 2.6), "pdf.fonttype": 42, "grid.linewidth": 0.5}
+_COLUMN |= dict.fromkeys(["font.size", "axes.labelsize", "xtick.labelsize", "ytick.labelsize"], 8)
 
 
 def write_report(folder: str | os.PathLike[str], without: Collection[str] = ()) -> pd.DataFrame:
@@ -67,41 +68,34 @@ def _write(runs: list[Run], out: Path, format: str, labels: Mapping[str, str]) -
     for name, table in {"summary": summary, "differences": compare(runs)}.items():
         content = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
         write_whole(out / f"{name}.csv", content.encode())
-    figures: dict[str, Callable[..., None]] = {
-        "cumulative_regret": partial(plots.regret, average=False),
-        "average_regret": plots.regret,
-        "loss": plots.loss,
-    }
-    for key in {key for run in runs for key in varied(run)}:
-        figures[f"regret_by_{key}"] = partial(plots.regret_by, key=key)
+    keys = {key for run in runs for key in varied(run)}
+    figures = _FIGURES | {f"regret_by_{key}": partial(plots.regret_by, key=key) for key in keys}
     with matplotlib.rc_context():
         plots.use_style()
         matplotlib.rcParams.update({} if format == "png" else _COLUMN)
         for name, plot in figures.items():
             figure, image = Figure(), io.BytesIO()
             plot(runs, figure.subplots(), labels=labels)
-            _legend_below(figure)
+            _fit(figure)
             figure.savefig(image, format=format, dpi=110)
             write_whole(out / f"{name}.{format}", image.getvalue())
     return summary
 
 
-def _legend_below(figure: Figure) -> None:
+def _fit(figure: Figure) -> None:
     """The figure grows to hold its legend, so that no number of names squeezes the axes."""
     (ax,), (width, height) = figure.axes, figure.get_size_inches()
+    ax.set_ylabel(textwrap.fill(ax.get_ylabel(), int(height * 12)))
     if not (legend := ax.get_legend()):
         return
     legend.remove()
-    labels = [textwrap.fill(str(line.get_label()), int(width * 13)) for line in ax.lines]
+    lines = list(ax.lines)
+    if len(lines) > plots.MOST_BANDS:  # in the order in which they end, to be found in a crowd
+        lines.sort(key=lambda line: -np.asarray(line.get_ydata())[-1])
+    labels = [textwrap.fill(str(line.get_label()), int(width * 15)) for line in lines]
+    looks: dict[str, Any] = {"fontsize": "small", "handlelength": 3, "frameon": False}
     for columns in (3, 2, 1):
-        legend = figure.legend(
-            ax.lines,
-            labels,
-            loc="outside lower center",
-            ncols=columns,
-            handlelength=3,
-            frameon=False,
-        )
+        legend = figure.legend(lines, labels, loc="outside lower center", ncols=columns, **looks)
         size = legend.get_window_extent().size / figure.dpi
         if size[0] < width or columns == 1:
             break
