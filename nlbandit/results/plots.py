@@ -141,5 +141,5 @@ def _styled(runs: Iterable[Run], labels: Labels) -> Iterator[tuple[str, list[Run
 
 
 def _legend(ax: Axes) -> None:
-    beside = {"fontsize": "small", "loc": "upper left", "bbox_to_anchor": (1, 1)}
+    beside: dict[str, Any] = {"fontsize": "small", "loc": "upper left", "bbox_to_anchor": (1, 1)}
     ax.legend(**beside if len(ax.lines) > 5 else {}, ncols=1 + len(ax.lines) // 17)

@@ -85,7 +85,8 @@ def _write(runs: list[Run], out: Path, format: str, labels: Mapping[str, str]) -
 def _fit(figure: Figure) -> None:
     """The figure grows to hold its legend, so that no number of names squeezes the axes."""
     (ax,), (width, height) = figure.axes, figure.get_size_inches()
-    ax.set_ylabel(textwrap.fill(ax.get_ylabel(), int(height * 12)))
+    if height < 3:
+        ax.set_ylabel(ax.get_ylabel().replace(" (", "\n("))
     if not (legend := ax.get_legend()):
         return
     legend.remove()
@@ -96,7 +97,7 @@ def _fit(figure: Figure) -> None:
     looks: dict[str, Any] = {"fontsize": "small", "handlelength": 3, "frameon": False}
     for columns in (3, 2, 1):
         legend = figure.legend(lines, labels, loc="outside lower center", ncols=columns, **looks)
-        size = legend.get_window_extent().size / figure.dpi
+        size = np.divide(legend.get_window_extent().size, figure.dpi)
         if size[0] < width or columns == 1:
             break
         legend.remove()

@@ -53,7 +53,7 @@ def execute_all(
     sweeps: list[Sweep], jobs: int, environment: dict[str, str], bar: tqdm
 ) -> list[str]:
     """Run each strategy's notebook, `jobs` at a time. Returns a message for each that failed."""
-    counts, before = {}, bar.n
+    counts, before = dict[Path, int](), bar.n
 
     def follow() -> None:
         for path in Path(scratch).iterdir():
