@@ -4,4 +4,12 @@ from nlbandit.data.rewards import unpacked
 from nlbandit.data.sources import DATA_KEYS, Dataset, load_dataset
 from nlbandit.data.stream import Stream, draw_stream, load_stream
 
-__all__ = ["DATA_KEYS", "Dataset", "Stream", "draw_stream", "load_dataset", "load_stream", "unpacked"]
+__all__ = [
+    "DATA_KEYS",
+    "Dataset",
+    "Stream",
+    "draw_stream",
+    "load_dataset",
+    "load_stream",
+    "unpacked",
+]

@@ -11,7 +11,7 @@ from pyarrow.parquet import ParquetFile
 from nlbandit.errors import BanditError
 
 MAX_BYTES = 1_000_000_000
-PER_BYTE, PER_CELL = 2.5, 150  # bytes of memory at the peak of reading
+PER_BYTE, PER_CELL = 2.5, 200  # bytes of memory at the peak of reading
 
 
 def afford(n_bytes: int, n_cells: int = 0) -> None:
@@ -43,7 +43,10 @@ def afford_parquet(file: ParquetFile) -> None:
     afford(sum(group.total_byte_size for group in groups), n_cells)
     n_bytes = 0
     for batch in file.iter_batches(1 + file.metadata.num_rows // 10_000, use_threads=False):
-        if (n_bytes := n_bytes + batch.nbytes) > MAX_BYTES:
+        n_bytes += sum(
+            c.dictionary_decode().nbytes if hasattr(c, "indices") else c.nbytes for c in batch
+        )
+        if n_bytes > MAX_BYTES:
             break
     afford(n_bytes, n_cells)
 
@@ -65,4 +68,14 @@ def afford_workbook(path: Path) -> None:
                 column = sum((c - 64) * 26**i for i, c in enumerate(reversed(cell[1])))
                 width, height = max(width, column), int(cell[2])
             n_cells += width * height
+        if "content.xml" in names:  # ODS stores a run of equal rows or cells once
+            n_bytes = 0
+            for row in book.read("content.xml").split(b"<table:table-row"):
+                cells = [cell for cell in row.split(b"<table:table-cell") if b"value-type" in cell]
+                n_bytes += _run(row, b"rows") * sum(len(c) * _run(c, b"columns") for c in cells)
     afford(n_bytes, n_cells)
+
+
+def _run(xml: bytes, kind: bytes) -> int:
+    found = re.search(kind + rb'-repeated="(\d+)"', xml)
+    return int(found[1]) if found else 1

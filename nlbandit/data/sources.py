@@ -75,7 +75,8 @@ class Dataset:
     def _in_tune(self) -> np.ndarray:
         """The third of the texts with the lowest hashes, so copies of a text stay together."""
         hashes = [_hash(text) for text in self.texts]
-        return np.array(hashes) < sorted(hashes)[len(hashes) // 3]
+        cut = sorted(hashes)[len(hashes) // 3]
+        return np.array([value < cut for value in hashes])
 
 
 def load_dataset(config: Config) -> Dataset:

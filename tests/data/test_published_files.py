@@ -218,11 +218,18 @@ def test_the_limit_holds_for_the_unpacked_size(read, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 1_000_000)
     table = pd.DataFrame({"text": ["a" * 30_000] * 40, "label": LABELS * 10})
     table.to_parquet(tmp_path / "repeated.parquet")
+    table.astype("category").to_parquet(tmp_path / "categories.parquet")
     table.to_excel(tmp_path / "repeated.xlsx")
     plain = pyarrow.Table.from_pandas(table)
     pyarrow.parquet.write_table(plain, tmp_path / "packed.parquet", use_dictionary=False)
     with zipfile.ZipFile(tmp_path / "packed.ods", "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("content.xml", " " * 2_000_000)
+    with zipfile.ZipFile(tmp_path / "repeated.ods", "w") as book:
+        row = '<table:table-row table:number-rows-repeated="50000"><table:table-cell value-type="">'
+        book.writestr("content.xml", row + "a" * 100)
+    with zipfile.ZipFile(tmp_path / "shared.xlsx", "w") as book:  # as Excel stores a repeated text
+        book.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 30_000}</t></si></sst>")
+        book.writestr("xl/worksheets/sheet1.xml", '<c t="s"><v>0</v></c>' * 40)
     for name in [path.name for path in tmp_path.iterdir()]:
         assert (tmp_path / name).stat().st_size < 200_000
         with pytest.raises(BanditError, match="The limit is 1,000,000"):
