@@ -16,6 +16,7 @@ from nlbandit.errors import BanditError
 TEXT_NAMES = ("text", "message", "body", "content", "sentence", "review", "utterance", "question")
 LABEL_NAMES = ("label", "category", "class", "intent", "target", "sentiment")
 TABLE_NAMES = ("labels", "cats", "scores", "rewards")  # these count if they hold lists or objects
+SUMS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 TITLE_ROWS = 50  # how far down a header may stand
 
 
@@ -106,6 +107,8 @@ class _Table:
             if cell and value and any(rest):
                 texts.append(cell)
                 cells[number] = value
+        if arms and texts and _name(texts[-1]).rstrip(":") in SUMS:
+            raise BanditError(f"its last row, '{texts[-1]}', sums up the others. Delete it.")
         labels, notes, n_rows = as_labels(cells), [], len(self.numbers) - skip
         if lacking := n_rows - len(texts):
             notes.append(f"left out {lacking} of {n_rows} rows that lack a text or a label.")

@@ -53,7 +53,9 @@ def is_graded(table: list[Rewards]) -> bool:
 
 def as_cell(value: Any) -> Any:
     """A list or an object as it is, and anything else as text. Empty means missing."""
-    if isinstance(value, list | dict):
+    if isinstance(value, dict):
+        return {as_cell(key): inner for key, inner in value.items()}
+    if isinstance(value, list):
         return value
     if not isinstance(value, str):
         # Spreadsheets and data frames hold the label 3 as 3.0.
@@ -70,7 +72,7 @@ def unpacked(cell: Any) -> Any:
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError):
                 value = parse(re.sub(r"'\s+'", "','", cell))
-                return list(value) if isinstance(value, set) else value
+                return as_cell(list(value) if isinstance(value, set | tuple) else value)
     return cell
 
 
@@ -94,9 +96,10 @@ def _names(cell: Any, row: int) -> list[str]:
 def _score(value: Any, arm: str, row: int) -> float:
     try:
         if isinstance(value, str):
+            text = fold(value).replace("\N{MINUS SIGN}", "-")
             # 0,5 has a decimal comma. 1,500 may not, and is refused.
-            text = re.sub(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),", r"\1.", value)
-            value = float({"true": "1", "false": "0"}.get(text.lower(), text))
+            text = re.sub(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),", r"\1.", text)
+            value = float({"true": "1", "false": "0"}.get(text, text))
         return as_rewards([value])[0]
     except ValueError:
         raise BanditError(f"row {row} has {value!r:.40} for '{arm}', which is no reward.") from None

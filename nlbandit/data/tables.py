@@ -80,7 +80,7 @@ def _quoted(lines: Iterable[str], delimiter: str) -> Any:
 
 
 def _delimiter(start: str, usual: str) -> str:
-    if all("\t" in line for line in start.split("\n")[:-1] if line) and "\t" in start:
+    if "\t" in start and all(re.search("[^,;]\t", s) for s in start.split("\n")[:-1] if s):
         return "\t"
     # Long cells are cut short, or the first might fill the sample.
     start = re.sub(r'"(?:[^"]++|"")*+"', lambda m: '"a"' if len(m[0]) > 2000 else m[0], start)
@@ -92,7 +92,7 @@ def _delimiter(start: str, usual: str) -> str:
 
 def _quotes_are_text(file: TextIO) -> bool:
     """Every line with a quote is a whole row, yet the quotes of some do not enclose a cell."""
-    tabs = max(line.count("\t") for line in _lines(file))
+    tabs = max((line.count("\t") for line in _lines(file)), default=0)
     if any('"' in line and line.count("\t") < tabs for line in _lines(file)):
         return False
     try:

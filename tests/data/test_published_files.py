@@ -141,6 +141,10 @@ def test_reward_columns(read, style):
     assert (bare.texts, bare.table[0]) == (TEXTS, {"1": 0.25, "2": 0.5})
 
 
+def test_scores_by_numbered_arms(read):
+    assert read("t.csv", 'text,scores\nx,"{0: 0.5, 1: 2}"\n').table == [{"0": 0.5, "1": 2}]
+
+
 LOG = "text,arm,reward\n" + lines("{},{},{}", TEXTS, LABELS, "1001")
 AB = {"reward_columns": ["a", "b"]}
 
@@ -161,10 +165,11 @@ AB = {"reward_columns": ["a", "b"]}
         ("t.csv", "text,a,b\nx,1,0\ny,,1\n", AB, "row 3 has '' for 'a'"),
         ("t.csv", "text,a,b\nx,1,nan\ny,0,1\n", AB, "row 2 has nan for 'b'"),
         ("t.csv", 'text,a,b\nx,1,"1,500"\ny,0,1\n', AB, "row 2 has '1,500'"),
+        ("t.csv", "text,a,b\nx,1,0\ny,1,1\nTotal,2,1\n", AB, "'Total', sums up"),
         ("t.csv", "text,a,c\nx,1,0\ny,0,1\n", AB, "reward_columns is 'b', but"),
         ("t.csv", LOG, AB | {"label_column": "arm"}, "not both"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_cannot_be_read_rightly_is_refused(read, name, content, values, message):
     with pytest.raises(BanditError, match=message):

@@ -81,6 +81,7 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
     ("name", "content", "message"),
     [
         ("t.csv", "", "no rows"),
+        ("t.tsv", "", "no rows"),
         ("t.csv", "text,label\n", "no rows"),
         ("t.csv", "text,label\n,x\n,y\n", "column 'text' is empty"),
         ("t.csv", "id,text\n" + "".join(f"{i},a\n" for i in range(20)), "set label_column"),
@@ -93,7 +94,7 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
         ("t.pdf", "x", "must end in one of"),
         ("absent.csv", None, "There is no file"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(BanditError, match=message):
