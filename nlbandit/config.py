@@ -172,6 +172,10 @@ class Config(BaseModel):
             raise ValueError("the schedule has training phases, so set max_steps or passes")
         if self.trains and self.cache_embeddings:
             raise ValueError("cache_embeddings needs a frozen encoder, and this schedule trains")
+        if self.dtype == "int8" and self.trains:
+            raise ValueError("dtype int8 needs a frozen encoder, and this schedule trains")
+        if self.dtype == "int8" and self.device not in ("auto", "cpu"):
+            raise ValueError("dtype int8 runs on the CPU, so device must be cpu or auto")
         if self.output_from_head and self.kernel_degree > 1:
             raise ValueError("output_from_head needs a linear head, so kernel_degree must be 1")
         if self.kernel_degree > 1 and not self.normalize:

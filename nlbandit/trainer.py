@@ -36,7 +36,7 @@ class Trainer:
     def start(self, arms: Sequence[str], head: Head, width: int) -> None:
         """Set the weights that a phase starts from."""
         if not self.config.warm_start:
-            self.encoder.model.load_state_dict(self.pretrained)
+            self.encoder.model.load_state_dict(self.pretrained, strict=False)
             self.outputs = {}
         for arm in arms:
             if arm not in self.outputs:  # PyTorch's default for a linear layer
@@ -129,10 +129,11 @@ class Trainer:
     def _adam(self, output: torch.Tensor) -> torch.optim.Adam:
         config, model = self.config, self.encoder.model
         find_words = getattr(model, "get_input_embeddings", None)
-        words = [find_words().weight] if find_words else []
+        trained = [p for p in model.parameters() if p.requires_grad]
+        words = [p for p in trained if find_words and p is find_words().weight]
         for table in words:  # sparse gradients add up in a dense one, which Adam needs
             table.grad = torch.zeros_like(table)
-        rest = [p for p in model.parameters() if not any(p is table for table in words)]
+        rest = [p for p in trained if not any(p is table for table in words)]
         groups: list[dict[str, object]] = [
             {"params": [*rest, output]},
             {"params": words, "lr": config.word_learning_rate or config.learning_rate},
@@ -142,4 +143,10 @@ class Trainer:
         )
 
     def weights(self) -> dict[str, torch.Tensor]:
-        return {key: value.clone() for key, value in self.encoder.model.state_dict().items()}
+        """A copy of all that a phase can change: the buffers, and the weights that train."""
+        state = self.encoder.model.state_dict(keep_vars=True)
+        return {
+            key: value.detach().clone()
+            for key, value in state.items()
+            if value.requires_grad or not isinstance(value, torch.nn.Parameter)
+        }

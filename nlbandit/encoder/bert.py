@@ -19,18 +19,22 @@ def has_shortcut(model: Any) -> bool:
     )
 
 
-def hidden_states(model: Any, ids: Tensor, mask: Tensor, first_only: bool) -> Tensor:
-    """The last hidden states, (batch, tokens, width), or those of `[CLS]` alone if `first_only`."""
+def inputs(model: Any, ids: Tensor) -> Tensor:
+    """What enters the first layer, (batch, tokens, width)."""
     parts = model.embeddings
     # A sparse gradient spares each small batch a write to the whole vocabulary's rows.
     words = parts.word_embeddings
     x = F.embedding(ids, words.weight, words.padding_idx, sparse=ids.is_cpu)
     x += parts.position_embeddings.weight[: ids.shape[1]] + parts.token_type_embeddings.weight[0]
-    x = parts.LayerNorm(x)
+    return parts.LayerNorm(x)
+
+
+def through(layers: Any, x: Tensor, mask: Tensor, first_only: bool = False) -> Tensor:
+    """The hidden states after these layers, or those of `[CLS]` alone if `first_only`."""
     # Added to the attention scores, so that no token attends to padding.
     bias = None if mask.all() else mask[:, None, None, :].to(x.dtype).log()
-    for layer in model.encoder.layer:
-        if first_only and layer is model.encoder.layer[-1]:
+    for layer in layers:
+        if first_only and layer is layers[-1]:
             x, context = x[:, :1], _attend_from_first(layer.attention.self, x, bias)
         else:
             context = _attend(layer.attention.self, x, bias)

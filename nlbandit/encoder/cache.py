@@ -1,17 +1,22 @@
 """A frozen encoder's embeddings of a whole split, computed once and kept on disk."""
 
+import io
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import joblib
 import numpy as np
 
+from nlbandit.encoder.int8 import ARITHMETIC
+from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
-from nlbandit.log import cache_folder
+from nlbandit.log.files import cache_folder, write_whole
 from nlbandit.protocols import Floats
 
 BLOCK = 512
 SETTINGS = {"max_length", "tail_share", "chunk_length", "prefix", "pooling", "normalize", "dtype"}
+SETTINGS |= {"start_weight", "end_weight", "trainable_layers"}
 
 
 class CachedEncoder:
@@ -22,25 +27,35 @@ class CachedEncoder:
 
     def __init__(self, encoder: TransformerEncoder, texts: Sequence[str]) -> None:
         self._encoder, self.device = encoder, encoder.device
-        weights = [tensor.cpu().numpy() for tensor in encoder.model.state_dict().values()]
         settings = encoder.config.model_dump(include=SETTINGS)
-        key = joblib.hash([weights, encoder.tokens.tokenizer.get_vocab(), settings])
-        memory = joblib.Memory(cache_folder() / "embeddings", verbose=0)
-        embed = memory.cache(_embed_block, ignore=["encoder"])
-        blocks = [embed(encoder, key, texts[i : i + BLOCK]) for i in range(0, len(texts), BLOCK)]
-        embeddings, seconds, cpu_seconds = zip(*blocks, strict=True)
-        self._rows = dict(zip(texts, np.concatenate(embeddings), strict=True))
-        self.seconds, self.cpu_seconds = sum(seconds) / len(texts), sum(cpu_seconds) / len(texts)
+        words = encoder.tokens.tokenizer.get_vocab()
+        key = joblib.hash([fingerprint(encoder.model), words, settings, ARITHMETIC])
+        self._rows: dict[str, tuple[np.ndarray, Path]] = {}
+        costs = np.zeros(2)
+        for start in range(0, len(texts), BLOCK):
+            block = list(texts[start : start + BLOCK])
+            path = cache_folder() / "embeddings" / key / f"{joblib.hash(repr(block))}.npz"
+            if not path.exists():
+                self._embed_into(path, block)
+            with np.load(path) as stored:
+                costs += stored["cost"]
+                self._rows |= {t: (z, path) for t, z in zip(block, stored["rows"], strict=True)}
+        self.seconds, self.cpu_seconds = (costs / len(texts)).tolist()
 
     def embed(self, texts: Sequence[str]) -> Floats:
         if texts and all(text in self._rows for text in texts):
-            return np.array([self._rows[text] for text in texts], dtype=float)
+            return np.array([self._rows[text][0] for text in texts], dtype=float)
         return self._encoder.embed(texts)  # the arms' descriptions
 
+    def forget(self, texts: Sequence[str]) -> None:
+        """Drop these texts' embeddings, and the files that hold them."""
+        self._encoder.forget(texts)
+        for text in self._rows.keys() & texts:
+            self._rows.pop(text)[1].unlink(missing_ok=True)
 
-def _embed_block(
-    encoder: TransformerEncoder, key: str, texts: Sequence[str]
-) -> tuple[np.ndarray, float, float]:
-    started, cpu_started = time.perf_counter(), time.process_time()
-    embeddings = encoder.embed(texts).astype(np.float32)
-    return embeddings, time.perf_counter() - started, time.process_time() - cpu_started
+    def _embed_into(self, path: Path, texts: Sequence[str]) -> None:
+        started, cpu_started = time.perf_counter(), time.process_time()
+        rows = self._encoder.embed(texts).astype(np.float32)
+        cost = [time.perf_counter() - started, time.process_time() - cpu_started]
+        np.savez(content := io.BytesIO(), rows=rows, cost=cost)
+        write_whole(path, content.getvalue())

@@ -1,39 +1,54 @@
 """Load a pretrained model and its tokenizer, quietly, and refuse a pair that does not fit."""
 
+import json
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import joblib
 import torch
 from transformers import AutoModel, AutoTokenizer
-from transformers.utils import logging
+from transformers.utils import cached_file, logging
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError, quiet_hub
 
 # While it loads, transformers patches torch for the whole process. A Dask worker has threads.
-_LOADING = threading.Lock()
+LOADING = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # torch's threads do not survive a fork, and a child that shared work out would wait for ever.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def load_pretrained(config: Config) -> tuple[Any, Any]:
     """The model, with dropout off, and its tokenizer."""
-    model = _load(config, "encoder", _model)
+    model = _load(config, "encoder", partial(_model, pooling=config.pooling))
     tokenizer = _load(config, "tokenizer" if config.tokenizer else "encoder", _tokenizer)
     if config.tokenizer and not _fits(tokenizer, model, config):
         raise BanditError(
             f"The vocabulary of tokenizer '{config.tokenizer}' is not that of encoder "
             f"'{config.encoder}'. Set tokenizer to null to use the encoder's own."
         )
-    positions = getattr(model.config, "max_position_embeddings", config.max_length)
-    limit = min(tokenizer.model_max_length, positions)
-    if config.max_length > limit:
-        raise BanditError(
-            f"max_length is {config.max_length}, but '{config.encoder}' reads {limit} tokens."
-        )
     return model, tokenizer
+
+
+def longest_input(model: Any, tokenizer: Any) -> int:
+    positions = getattr(model.config, "max_position_embeddings", -1)  # -1 means no limit
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1  # RoBERTa counts its positions from after the padding token's
+    return int(min(tokenizer.model_max_length, positions if positions > 0 else float("inf")))
+
+
+def fingerprint(model: Any) -> str:
+    """A hash of the weights and the layout, wherever they were read from."""
+    layout = {key: value for key, value in model.config.to_dict().items() if key != "_name_or_path"}
+    return joblib.hash([layout, [tensor.cpu().numpy() for tensor in model.state_dict().values()]])
 
 
 def pick_device(name: str) -> torch.device:
@@ -44,7 +59,9 @@ def pick_device(name: str) -> torch.device:
         present += [*(f"cuda:{i}" for i in range(torch.cuda.device_count())), "cuda"]
     if name not in ("auto", *present):
         raise BanditError(f"device is '{name}', but this machine has only: {', '.join(present)}.")
-    return torch.device(present[-1] if name == "auto" else name)
+    if name == "auto":  # never MPS, on which the project has not been run
+        name = "cuda" if "cuda" in present else "cpu"
+    return torch.device(name)
 
 
 @contextmanager
@@ -63,7 +80,7 @@ def quiet() -> Iterator[None]:
 
 def _load(config: Config, key: str, loader: Callable[[str, bool], Any]) -> Any:
     name = os.path.expanduser(getattr(config, key))  # noqa: PTH111  Path would turn a/b into a\b
-    with _LOADING, quiet(), quiet_hub():
+    with LOADING, quiet(), quiet_hub():
         # The cache comes first, so that a machine with no network never waits for one.
         with suppress(Exception):
             return loader(name, True)
@@ -71,6 +88,8 @@ def _load(config: Config, key: str, loader: Callable[[str, bool], Any]) -> Any:
             return loader(name, False)
         except Exception as error:  # transformers raises a dozen kinds for one bad folder
             cause = str(error).strip().partition("\n")[0]
+    if "custom code" in cause:
+        raise BanditError(f"Cannot load {key} '{name}': it needs remote code, which is never run.")
     if Path(name).is_dir():
         raise BanditError(f"Cannot load {key} '{name}': {cause}")
     if Path(name).is_absolute() or name.startswith("."):
@@ -83,18 +102,52 @@ def _load(config: Config, key: str, loader: Callable[[str, bool], Any]) -> Any:
     raise BanditError(f"Cannot load {key} '{name}': {cause} If this machine is offline, {fix}.")
 
 
-def _model(name: str, cached: bool) -> Any:
+def _model(name: str, cached: bool, pooling: str) -> Any:
     with torch.random.fork_rng(devices=[]):  # an absent pooler is filled from the global generator
         model, report = AutoModel.from_pretrained(
-            name, local_files_only=cached, dtype=torch.float32, output_loading_info=True
+            name,
+            local_files_only=cached,
+            trust_remote_code=False,  # left unset, it would ask at the terminal
+            dtype=torch.float32,
+            output_loading_info=True,
         )
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise ValueError(f"it lacks {len(missing)} weights, such as {missing[0]}.")
+    if any("distance_embedding" in key for key in report["unexpected_keys"]):
+        raise ValueError("it has relative positions, which transformers 5 leaves out of BERT.")
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.clone()  # or it stays mapped to its file, and changes with it
+    _warn_of_unused_modules(name, cached, pooling)
     return model.eval()
 
 
+def _warn_of_unused_modules(name: str, cached: bool, pooling: str) -> None:
+    """A sentence-transformers model lists in `modules.json` what should follow its transformer."""
+
+    def read(file: str) -> Any:
+        return json.loads(Path(str(cached_file(name, file, local_files_only=cached))).read_bytes())
+
+    unused = []
+    with suppress(OSError):  # other models have no such file
+        for module in read("modules.json"):
+            kind = module["type"].rpartition(".")[2]
+            if kind == "Pooling":
+                own = read(f"{module['path']}/config.json")
+                modes = [key[13:] for key in own if key[:13] == "pooling_mode_" and own[key]]
+                mode = own.get("pooling_mode") or " and ".join(modes)
+                if mode not in (pooling, f"{pooling}_token", f"{pooling}_tokens"):
+                    unused.append(f"its own pooling is {mode}, but pooling is set to {pooling}")
+            elif kind not in ("Transformer", "Normalize"):
+                unused.append(f"its {kind} layer is not applied")
+    if unused:
+        message = f"Embeddings from '{name}' differ from sentence-transformers': "
+        warnings.warn(f"{message}{'; '.join(unused)}.", stacklevel=1)
+
+
 def _tokenizer(name: str, cached: bool) -> Any:
-    tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=cached)
+    tokenizer = AutoTokenizer.from_pretrained(
+        name, local_files_only=cached, trust_remote_code=False
+    )
     # Without its vocabulary file a tokenizer loads all the same, and reads every word as unknown.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ValueError("it has no vocabulary, so set tokenizer to a model that has one.")

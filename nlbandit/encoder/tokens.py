@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from nlbandit.config import Config
 from nlbandit.errors import BanditError
 
 Ids = NDArray[np.int32]
+# A tokenizer takes hundreds of bytes a character. So it gets this many texts at a time, and of
+# each only the two ends: this many characters for each token that could be kept.
+TEXTS, CHARACTERS = 256, 100
 
 
 class Tokens:
     """Calls a Hugging Face tokenizer, and keeps the start and end of a text that is too long."""
 
-    def __init__(self, tokenizer: Any, config: Config) -> None:
+    def __init__(self, tokenizer: Any, config: Config, limit: int) -> None:
         self.tokenizer, self.prefix = tokenizer, config.prefix
         self._kept: dict[str, Ids] = {}
 
@@ -25,16 +29,30 @@ class Tokens:
         self._opening = probe["input_ids"][: words[0]]
         self._closing = probe["input_ids"][words[-1] + 1 :]
         self._room = config.max_length - len(self._opening) - len(self._closing)
-        n_prefix = len(tokenizer.tokenize(config.prefix))
+        # Some tokenizers join the prefix's last space to the next word, so count what stays.
+        alone, joined = self._whole([config.prefix, config.prefix + "the"])
+        n_prefix = sum(a == b for a, b in zip(alone, joined, strict=False))
         if n_prefix >= self._room:
             raise BanditError(f"max_length {config.max_length} leaves no room after the prefix.")
         self._n_prefix, self._chunk_length = n_prefix, config.chunk_length
         self._tail = round((self._room - n_prefix) * config.tail_share)
+        # The most tokens in one input to the model, which is a text or a chunk of it.
+        markers = config.max_length - self._room
+        self.longest = min(config.max_length, markers + n_prefix + (config.chunk_length or limit))
+        if self.longest > limit:
+            raise BanditError(
+                f"max_length is {config.max_length}, but '{config.encoder}' reads {limit} tokens. "
+                f"Lower it, or set chunk_length to at most {limit - markers - n_prefix}."
+            )
 
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         new = [text for text in texts if text not in self._kept]
-        fresh = dict(zip(new, self._encode(new), strict=True)) if new else {}
+        parts = (self._encode(new[start : start + TEXTS]) for start in range(0, len(new), TEXTS))
+        fresh = dict(zip(new, chain.from_iterable(parts), strict=True))
         return [fresh[text] if text in fresh else self._kept[text] for text in texts]
+
+    def __contains__(self, text: str) -> bool:
+        return text in self._kept
 
     def keep(self, texts: Sequence[str]) -> None:
         """Remember the ids of texts that training will read again and again."""
@@ -53,7 +71,8 @@ class Tokens:
         return [np.concatenate([ids[:start], part, ids[end:]]) for part in parts]
 
     def _encode(self, texts: Sequence[str]) -> list[Ids]:
-        texts = [self.prefix + text for text in texts]
+        end = CHARACTERS * self._room
+        texts = [self.prefix + (f"{t[:end]} {t[-end:]}" if len(t) > 2 * end else t) for t in texts]
         if self._tail:
             return [self._cut(ids) for ids in self._whole(texts)]
         # A word is nearly always at least one token, so the words past the cut need not be read.

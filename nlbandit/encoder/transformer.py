@@ -1,5 +1,6 @@
 """From texts to embeddings, with any Hugging Face text encoder."""
 
+import shutil
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -12,14 +13,25 @@ from torch.nn import functional as F
 
 from nlbandit.config import Config
 from nlbandit.encoder import bert
-from nlbandit.encoder.pretrained import load_pretrained, pick_device, quiet
+from nlbandit.encoder.frozen import FrozenLayers
+from nlbandit.encoder.int8 import Int8Model
+from nlbandit.encoder.pretrained import load_pretrained, longest_input, pick_device, quiet
 from nlbandit.encoder.tokens import Ids, Tokens
+from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats
 
-# Tokens per forward pass, and per thread on a processor, which is fastest while they fit its cache.
+# Tokens per forward pass, and per thread on a CPU, which is fastest while they fit its cache.
 CPU_TOKENS, GPU_TOKENS = 2048, 32768
+# Tokens × layers × width in a pass that trains. Its gradient needs about 80 bytes for each.
+CPU_STATES, GPU_STATES = 5_000_000, 40_000_000
 # Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
 LENGTH_STEP = 8
+PROBES = [
+    "a",
+    "a film that was far too long, and late",
+    "a card was lost, so please send my refund",
+]
+MIN_COSINE = 0.97  # of int8's embeddings of the probes with float32's
 
 
 class TransformerEncoder:
@@ -27,10 +39,22 @@ class TransformerEncoder:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.device = pick_device(config.device)
+        self.device = pick_device("cpu" if config.dtype == "int8" else config.device)
         model, tokenizer = load_pretrained(config)
         self.model = model.to(self.device)
-        self.tokens = Tokens(tokenizer, config)
+        self.tokens = Tokens(tokenizer, config, longest_input(model, tokenizer))
+        n_trainable = config.trainable_layers
+        self._frozen = FrozenLayers(model, n_trainable) if n_trainable else None
+        self._int8: Int8Model | None = None
+        exact = self._probe()
+        if config.dtype == "int8":
+            self._int8 = Int8Model(model, first_only=config.pooling == "cls")
+            cosine = float(F.cosine_similarity(exact, self._probe()).mean())
+            if not cosine >= MIN_COSINE:
+                raise BanditError(
+                    f"dtype int8 cannot serve '{config.encoder}': its embeddings have a cosine of "
+                    f"only {cosine:.2f} with float32's. Use float32."
+                )
 
     def embed(self, texts: Sequence[str]) -> Floats:
         embeddings = np.empty((len(texts), self.model.config.hidden_size))
@@ -43,16 +67,20 @@ class TransformerEncoder:
         """Positions in `texts` and their embeddings, in batches of like length."""
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
         order = sorted(range(len(texts)), key=lambda row: (-len(chunks[row]), -len(chunks[row][0])))
-        budget = CPU_TOKENS * torch.get_num_threads() if self.device.type == "cpu" else GPU_TOKENS
+        budget = self._budget()
         for n_chunks, group in groupby(order, key=lambda row: len(chunks[row])):
             waiting = deque(group)
             while waiting:
                 length = len(chunks[waiting[0]][0])
                 if len(texts) > 1:
-                    length = min(length + -length % LENGTH_STEP, self.config.max_length)
+                    length = min(length + -length % LENGTH_STEP, self.tokens.longest)
                 size = min(len(waiting), max(1, budget // (length * n_chunks)))
                 rows = [waiting.popleft() for _ in range(size)]
-                pooled = self._forward([ids for row in rows for ids in chunks[row]], length)
+                batch = [ids for row in rows for ids in chunks[row]]
+                if self._int8:
+                    pooled = torch.from_numpy(np.array([self._int8(ids) for ids in batch]))
+                else:
+                    pooled = self._forward([texts[row] for row in rows], batch, length)
                 pooled = pooled.unflatten(0, (size, n_chunks)).mean(1)
                 yield rows, F.normalize(pooled) if self.config.normalize else pooled
 
@@ -63,26 +91,63 @@ class TransformerEncoder:
     def forget(self, texts: Sequence[str]) -> None:
         """Drop all that was kept of these texts."""
         self.tokens.forget(texts)
+        if self._frozen:
+            self._frozen.forget(texts)
 
     def save(self, folder: Path) -> None:
         with quiet():
             self.model.save_pretrained(folder)
             self.tokens.tokenizer.save_pretrained(folder)
+        for weights in Path(folder).glob("*.safetensors"):  # written for their owner alone
+            shutil.copymode(Path(folder, "config.json"), weights)
 
-    def _forward(self, batch: list[Ids], length: int) -> Tensor:
+    def _probe(self) -> Tensor:
+        """Embed texts that begin alike, and refuse a model that cannot tell them apart."""
+        name = self.config.encoder
+        try:
+            z = torch.from_numpy(self.embed(PROBES))
+        except Exception as error:  # a model of images, say, fails in a way of its own
+            cause = str(error).strip().partition("\n")[0]
+            raise BanditError(
+                f"'{name}' cannot embed text in {self.config.dtype}: {cause}"
+            ) from error
+        cut_short = len(self.tokens(PROBES)[0]) == self.config.max_length
+        if (z - z[0]).norm() <= 1e-5 * z.norm() and not cut_short:
+            causal = " A causal model needs pooling: mean." if self.config.pooling == "cls" else ""
+            raise BanditError(f"'{name}' gives texts that begin alike the same embedding.{causal}")
+        return z
+
+    def _budget(self) -> int:
+        """The most tokens in a pass."""
+        on_cpu, layout = self.device.type == "cpu", self.model.config
+        tokens = CPU_TOKENS * torch.get_num_threads() if on_cpu else GPU_TOKENS
+        if not torch.is_grad_enabled():
+            return 1 if self._int8 else tokens
+        if self._int8:
+            raise BanditError("An int8 encoder cannot be trained. Use dtype float32.")
+        layers = self.config.trainable_layers or layout.num_hidden_layers
+        return min(tokens, (CPU_STATES if on_cpu else GPU_STATES) // (layers * layout.hidden_size))
+
+    def _forward(self, texts: list[str], batch: list[Ids], length: int) -> Tensor:
         real = np.arange(length) < np.array([len(ids) for ids in batch])[:, None]
         padded = np.full(real.shape, self.tokens.tokenizer.pad_token_id or 0)
         padded[real] = np.concatenate(batch)
         ids, mask = (torch.as_tensor(array, device=self.device) for array in (padded, real))
 
-        first_only = self.config.pooling == "cls"
+        model, first_only = self.model, self.config.pooling == "cls"
         with torch.autocast(self.device.type, torch.bfloat16, self.config.dtype == "bfloat16"):
-            if bert.has_shortcut(self.model):
-                states = bert.hidden_states(self.model, ids, mask, first_only)
-            else:
-                two_halves = self.model.config.is_encoder_decoder
-                model = self.model.get_encoder() if two_halves else self.model
+            if not bert.has_shortcut(model):
+                model = model.get_encoder() if model.config.is_encoder_decoder else model
                 states = model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+            elif self._frozen:
+                x = self._frozen.states(texts, ids, mask, wanted=self.tokens)
+                states = bert.through(
+                    model.encoder.layer[self._frozen.depth :], x, mask, first_only
+                )
+            else:
+                states = bert.through(
+                    model.encoder.layer, bert.inputs(model, ids), mask, first_only
+                )
         states = states.float()
         if first_only:
             return states[:, 0]

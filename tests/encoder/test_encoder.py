@@ -1,14 +1,21 @@
+import copy
+import functools
+import json
+import os
+import pickle
 import shutil
+import sys
+import warnings
 
 import numpy as np
 import pytest
 import torch
-from helpers import tickets
+from helpers import finish, tickets
 from numpy.testing import assert_allclose
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoTokenizer, BertModel
 
 from nlbandit import BanditError, Config, load_stream
-from nlbandit.encoder import TransformerEncoder
+from nlbandit.encoder import CachedEncoder, TransformerEncoder
 from nlbandit.encoder.pretrained import pick_device
 
 ODD = [
@@ -24,10 +31,11 @@ ODD = [
 
 def plain(encoder, texts, **options):
     config = encoder.config
-    options |= {"max_length": config.max_length, "padding": True, "truncation": True}
+    options |= {"max_length": config.max_length, "padding": len(texts) > 1, "truncation": True}
     inputs = encoder.tokens.tokenizer([config.prefix + t for t in texts], **options)
     ids, mask = torch.tensor(inputs["input_ids"]), torch.tensor(inputs["attention_mask"])
-    states = encoder.model(input_ids=ids, attention_mask=mask).last_hidden_state
+    model = encoder.model.encoder if encoder.model.config.is_encoder_decoder else encoder.model
+    states = model(input_ids=ids, attention_mask=mask).last_hidden_state
     if config.pooling == "cls":
         return states[:, 0]
     return torch.stack([row[real.bool()].mean(0) for row, real in zip(states, mask, strict=True)])
@@ -55,22 +63,64 @@ def test_bert_tiny_embeddings_and_gradients_equal_plain_transformers(pooling):
     assert (gradients() - reference).norm() < 1e-4 * reference.norm()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "distilbert/distilbert-base-uncased",
-        "sentence-transformers/all-mpnet-base-v2",
-        "FacebookAI/roberta-base",
-    ],
-)
-def test_other_families_equal_plain_transformers(name, tmp_path):
+FAMILIES = {
+    "distilbert": "distilbert/distilbert-base-uncased",
+    "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "roberta": "FacebookAI/roberta-base",
+    "gpt2": "distilbert/distilgpt2",
+    "t5": "google-t5/t5-small",
+}
+
+
+@pytest.fixture(scope="module")
+def family(tmp_path_factory):
     """The real architecture and tokenizer, with few and random weights to spare a download."""
-    layout = AutoConfig.from_pretrained(name, num_hidden_layers=1, hidden_size=24)
-    AutoModel.from_config(layout).save_pretrained(tmp_path)
-    AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
-    config = Config(encoder=tmp_path, max_length=12, pooling="mean", prefix="query: ", device="cpu")
-    encoder, texts = TransformerEncoder(config), tickets(5)[0] + ODD
-    assert_allclose(encoder.embed(texts), plain(encoder, texts).detach(), atol=1e-4)
+
+    @functools.cache
+    def make(name):
+        folder, layout = tmp_path_factory.mktemp(name), AutoConfig.from_pretrained(FAMILIES[name])
+        layout.update({"num_hidden_layers": 2, "hidden_size": 24, "num_decoder_layers": 1})
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            AutoModel.from_config(layout).save_pretrained(folder)
+        AutoTokenizer.from_pretrained(FAMILIES[name], model_max_length=10**6).save_pretrained(folder)
+        return Config(encoder=folder, max_length=12, pooling="mean", prefix="query: ", device="cpu")
+
+    return make
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_other_families_equal_plain_transformers(family, name):
+    encoder, texts = TransformerEncoder(family(name)), tickets(5)[0] + ODD
+    expected = torch.cat([plain(encoder, [text]) for text in texts]).detach()
+    assert_allclose(encoder.embed(texts), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["roberta", "gpt2"])
+def test_a_prefix_whose_space_joins_the_next_word_takes_no_word_with_it(family, name):
+    tokens = TransformerEncoder(family(name).replace(chunk_length=2)).tokens
+    parts = tokens.chunks(tokens(["one two three four"])[0])
+    read = tokens.tokenizer.batch_decode(parts, skip_special_tokens=True)
+    assert read == ["query: one two", "query: three four"]
+
+
+def test_roberta_reads_two_tokens_fewer_than_it_has_positions(family):
+    longest = TransformerEncoder(family("roberta").replace(max_length=512))
+    assert np.isfinite(longest.embed(["word " * 600, "word"])).all()
+    with pytest.raises(BanditError, match="reads 512 tokens"):
+        TransformerEncoder(family("roberta").replace(max_length=513))
+
+
+def test_a_causal_model_cannot_be_pooled_at_its_first_token(family):
+    with pytest.raises(BanditError, match="needs pooling: mean"):
+        TransformerEncoder(family("gpt2").replace(pooling="cls"))
+
+
+def test_int8_serves_another_family_at_any_length(family, monkeypatch, tmp_path):
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
+    config, texts = family("roberta").replace(max_length=64), ["late " * 70, *ODD]
+    exact, rounded = (TransformerEncoder(config.replace(dtype=d)) for d in ("float32", "int8"))
+    assert_allclose(rounded.embed(texts), exact.embed(texts), atol=0.05)
 
 
 @pytest.mark.parametrize(
@@ -130,21 +180,144 @@ def test_a_folder_without_a_vocabulary_needs_a_named_tokenizer(frozen, small_ber
     assert_allclose(named.embed(["late parcel"]), TransformerEncoder(frozen).embed(["late parcel"]))
 
 
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(1, 0, "cuda"), (0, 1, "mps"), (0, 0, "cpu")])
-def test_auto_prefers_an_accelerator(monkeypatch, cuda, mps, chosen):
+@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(1, 0, "cuda"), (0, 1, "cpu"), (0, 0, "cpu")])
+def test_auto_takes_cuda_but_mps_must_be_asked_for(monkeypatch, cuda, mps, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert pick_device("auto").type == chosen
+    assert not mps or pick_device("mps").type == "mps"
 
 
-@pytest.mark.skipif(pick_device("auto").type == "cpu", reason="no CUDA or MPS device")
-def test_an_accelerator_embeds_and_trains_like_the_processor(training):
+@pytest.mark.skipif(pick_device("auto").type == "cpu", reason="no CUDA device")
+@pytest.mark.parametrize("layers", [None, 1])
+def test_an_accelerator_embeds_and_trains_like_the_cpu(training, layers):
     from nlbandit import NeuralLinear
 
     (texts, labels), found = tickets(20), []
     for device in ("cpu", "auto"):
-        agent = NeuralLinear(sorted(set(labels)), training.replace(device=device))
+        agent = NeuralLinear(sorted(set(labels)), training.replace(device=device, trainable_layers=layers))
         agent.learn(texts, labels, [1] * 20)
         found.append(agent.embed(texts))
     assert_allclose(*found, atol=0.02)
+
+
+@pytest.fixture
+def folder(small_bert, tmp_path):
+    return shutil.copytree(small_bert, tmp_path / "model")
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_chunks_let_a_text_be_longer_than_the_model_reads(frozen):
+    part = " ".join(["late parcel my"] * 10)
+    long = TransformerEncoder(frozen.replace(max_length=99, chunk_length=30))
+    found = long.embed([f"{part} {part} {part}", part])
+    assert_allclose(found[0], found[1], atol=1e-5)
+
+
+def test_the_tokenizer_sees_only_the_ends_of_a_huge_text_and_few_texts_at_once(frozen, monkeypatch):
+    tokens, sizes = TransformerEncoder(frozen.replace(max_length=6, tail_share=0.5)).tokens, []
+    whole = tokens._whole
+    monkeypatch.setattr(tokens, "_whole", lambda t: sizes.append(len("".join(t))) or whole(t))
+    ids = tokens(["my,late" + "," * 2_000_000 + "code", *["refund"] * 5000])
+    assert tokens.tokenizer.decode(ids[0]) == "[CLS] my [UNK] [UNK] code [SEP]"
+    assert len(ids) == 5001
+    assert max(sizes) < 3000
+
+
+def test_remote_code_is_refused_without_a_question(frozen, folder, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda *_: pytest.fail("it asked"))
+    code = {"AutoConfig": "own.Layout", "AutoModel": "own.Model"}
+    edit(folder / "config.json", model_type="own", auto_map=code)
+    with pytest.raises(BanditError, match="needs remote code"):
+        TransformerEncoder(frozen.replace(encoder=folder))
+
+
+def test_a_bert_whose_relative_positions_would_be_dropped_is_refused(frozen, folder):
+    model = BertModel.from_pretrained(folder)
+    model.config.position_embedding_type = "relative_key"
+    model.encoder.layer[0].attention.self.distance_embedding = torch.nn.Embedding(63, 8)
+    model.save_pretrained(folder)
+    with pytest.raises(BanditError, match="relative positions"):
+        TransformerEncoder(frozen.replace(encoder=folder))
+
+
+def test_what_a_sentence_transformers_model_would_do_otherwise_is_said(frozen, folder):
+    def load(kinds, pooling):
+        modules = [{"path": kind, "type": f"sentence_transformers.models.{kind}"} for kind in kinds]
+        (folder / "modules.json").write_text(json.dumps(modules))
+        TransformerEncoder(frozen.replace(encoder=folder, pooling=pooling))
+
+    (folder / "Pooling").mkdir()
+    modes = {"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}
+    (folder / "Pooling/config.json").write_text(json.dumps(modes))
+    with pytest.warns(UserWarning, match="own pooling is mean_tokens, but pooling is set to cls"):
+        load(["Transformer", "Pooling"], "cls")
+    with pytest.warns(UserWarning, match="Dense layer is not applied"):
+        load(["Transformer", "Pooling", "Dense"], "mean")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        load(["Transformer", "Pooling", "Normalize"], "mean")
+
+
+def test_overwriting_the_folder_leaves_a_loaded_encoder_alone(frozen, folder):
+    encoder = TransformerEncoder(frozen.replace(encoder=folder))
+    before, weights = encoder.embed(["late parcel"]), folder / "model.safetensors"
+    with weights.open("r+b") as file:
+        file.write(bytes(weights.stat().st_size))
+    assert (encoder.embed(["late parcel"]) == before).all()
+
+
+def test_saved_weights_follow_the_umask(frozen, tmp_path):
+    umask = os.umask(0o027)
+    try:
+        TransformerEncoder(frozen).save(tmp_path)
+    finally:
+        os.umask(umask)
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o640}
+
+
+@pytest.mark.parametrize("change", [{}, {"dtype": "int8"}, {"trainable_layers": 1}], ids=str)
+def test_an_encoder_can_be_copied_and_pickled(frozen, change, monkeypatch, tmp_path):
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
+    encoder, texts = TransformerEncoder(frozen.replace(**change)), tickets(4)[0]
+    expected = encoder.embed(texts)
+    for twin in (copy.deepcopy(encoder), pickle.loads(pickle.dumps(encoder))):
+        assert (twin.embed(texts) == expected).all()
+
+
+FORK = """
+import os, signal, torch
+from nlbandit import Config
+from nlbandit.encoder import TransformerEncoder
+torch.set_num_threads(2)
+encoders, texts = [TransformerEncoder(Config(dtype=d)) for d in ("float32", "int8")], ["so " * 200]
+before = [encoder.embed(texts) for encoder in encoders]
+if os.fork() == 0:
+    signal.alarm(60)
+    print([bool(abs(e.embed(texts) - z).max() < 1e-4) for e, z in zip(encoders, before)], flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_an_encoder_that_used_threads_works_after_a_fork(start, tmp_path):
+    process = start(sys.executable, "-c", FORK, CUDA_VISIBLE_DEVICES="", NLBANDIT_CACHE=tmp_path)
+    _, out, errors = finish(process)
+    assert out == "[True, True]\n", errors
+
+
+def test_no_cache_holds_a_forgotten_text(frozen, monkeypatch, tmp_path):
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
+    encoder, texts = TransformerEncoder(frozen.replace(trainable_layers=1)), ["my code 4711", "late"]
+    encoder.keep(texts)
+    cached = CachedEncoder(encoder, texts)
+    cached.embed(texts)
+    assert b"4711" in pickle.dumps(encoder)
+    assert list(tmp_path.rglob("*.np*"))
+    cached.forget([texts[0], "never seen"])
+    assert b"4711" not in pickle.dumps(cached)
+    assert not list(tmp_path.rglob("*.np*"))

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import torch
+from helpers import ARMS, play, tickets
+from numpy.testing import assert_allclose, assert_array_equal
+from transformers import BertModel
+
+from nlbandit import BanditError, Config, NeuralLinear, load_stream
+from nlbandit.encoder import CachedEncoder, TransformerEncoder, int8
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def rounded(frozen):
+    return frozen.replace(dtype="int8")
+
+
+@pytest.mark.parametrize("change", [{}, {"pooling": "mean", "chunk_length": 60}], ids=str)
+def test_bert_tiny_stays_close_to_float32_and_no_text_depends_on_its_batch(change):
+    config = Config(normalize=True, device="cpu", n_samples=8, **change)
+    texts = [*load_stream(config).texts, "", "short"]
+    encoder = TransformerEncoder(config.replace(dtype="int8"))
+    found, exact = encoder.embed(texts), TransformerEncoder(config).embed(texts)
+    assert 0.99 < (found * exact).sum(1).mean() < 1 - 1e-6
+    assert_array_equal(found, [encoder.embed([text])[0] for text in texts])
+
+
+def test_a_model_is_converted_once_and_again_if_its_file_is_damaged(rounded, cache, monkeypatch):
+    calls, convert = [], int8._convert
+    monkeypatch.setattr(int8, "_convert", lambda *model: calls.append(1) or convert(*model))
+    first, second = (TransformerEncoder(rounded).embed(["late"]) for _ in range(2))
+    assert len(calls) == 1
+    (path,) = cache.rglob("*.onnx")
+    path.write_bytes(path.read_bytes()[:500])
+    assert_array_equal([second, TransformerEncoder(rounded).embed(["late"])], [first, first])
+
+
+def test_new_weights_in_the_same_folder_are_converted_anew(rounded, tmp_path):
+    encoder = TransformerEncoder(rounded)
+    encoder.save(tmp_path / "model")
+    config = rounded.replace(encoder=tmp_path / "model")
+    before = TransformerEncoder(config).embed(["late"])
+    encoder.model.encoder.layer[-1].output.LayerNorm.bias.data += 1
+    encoder.save(tmp_path / "model")
+    assert_allclose(TransformerEncoder(config).embed(["late"]), before + 1, atol=1e-5)
+
+
+def test_the_runtime_follows_torchs_threads(rounded, monkeypatch):
+    encoder = TransformerEncoder(rounded)
+    for threads in (3, 1):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        encoder.embed(["late"])
+        assert encoder._int8._session.get_session_options().intra_op_num_threads == threads
+
+
+def test_the_embedding_cache_and_a_saved_agent_know_their_arithmetic(frozen, rounded, tmp_path):
+    texts, labels = tickets(10)
+    for config in (frozen, rounded):
+        encoder = TransformerEncoder(config)
+        assert_allclose(CachedEncoder(encoder, texts).embed(texts), encoder.embed(texts), atol=1e-5)
+    agent = NeuralLinear(ARMS, rounded)
+    play(agent, texts, labels)
+    agent.save(tmp_path / "agent")
+    assert_array_equal(NeuralLinear.load(tmp_path / "agent").embed(texts), agent.embed(texts))
+    assert np.abs(agent.embed(texts) - TransformerEncoder(frozen).embed(texts)).max() > 1e-3
+
+
+def test_int8_is_for_a_frozen_encoder_on_the_cpu(training, rounded):
+    with pytest.raises(BanditError, match="needs a frozen encoder"):
+        training.replace(dtype="int8")
+    with pytest.raises(BanditError, match="runs on the CPU"):
+        rounded.replace(device="cuda")
+    with pytest.raises(BanditError, match="cannot be trained"):
+        next(TransformerEncoder(rounded).batches(["late"]))
+
+
+def test_a_model_that_rounding_ruins_is_refused(rounded, tmp_path):
+    """One huge activation, which no weight reads, sets the scale and rounds the rest to zero."""
+    TransformerEncoder(rounded).save(tmp_path / "model")
+    model = BertModel.from_pretrained(tmp_path / "model")
+    for layer in model.encoder.layer:
+        layer.intermediate.dense.bias.data[0] = 1e5
+        layer.output.dense.weight.data[:, 0] = 0
+    model.save_pretrained(tmp_path / "model")
+    with pytest.raises(BanditError, match=r"cannot serve.*cosine"):
+        TransformerEncoder(rounded.replace(encoder=tmp_path / "model"))
