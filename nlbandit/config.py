@@ -72,6 +72,8 @@ class Config(BaseModel):
     chunk_length: int | None = Field(default=None, ge=1)
     prefix: str = ""
     pooling: Literal["cls", "mean"] = "cls"
+    start_weight: float = Field(default=0.0, ge=0, le=1000)
+    end_weight: float = Field(default=0.0, ge=0, le=1000)
     normalize: bool = False
 
     # Head
@@ -176,6 +178,8 @@ class Config(BaseModel):
             raise ValueError("dtype int8 needs a frozen encoder, and this schedule trains")
         if self.dtype == "int8" and self.device not in ("auto", "cpu"):
             raise ValueError("dtype int8 runs on the CPU, so device must be cpu or auto")
+        if (self.start_weight or self.end_weight) and self.pooling != "mean":
+            raise ValueError("start_weight and end_weight need pooling: mean")
         if self.output_from_head and self.kernel_degree > 1:
             raise ValueError("output_from_head needs a linear head, so kernel_degree must be 1")
         if self.kernel_degree > 1 and not self.normalize:

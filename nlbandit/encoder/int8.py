@@ -19,7 +19,7 @@ from nlbandit.encoder.tokens import Ids
 from nlbandit.errors import BanditError
 from nlbandit.log.files import cache_folder, write_whole
 
-ARITHMETIC = "onnx-int8-1"  # part of the caches' keys: change it with anything that moves a result
+ARITHMETIC = "onnx-int8-2"  # part of the caches' keys: change it with anything that moves a result
 # Sessions made before a fork. Their threads are gone, and closing one would wait for them.
 _INHERITED: list[Any] = []
 
@@ -73,8 +73,8 @@ class _Attention(torch.autograd.Function):
         return fused.setType(query.type())
 
 
-class _Pooled(nn.Module):
-    """One text's ids in, (1, tokens), and its embedding out, (1, width)."""
+class _States(nn.Module):
+    """One text's ids in, (1, tokens), and its last hidden states out, (1, tokens, width)."""
 
     def __init__(self, model: Any, first_only: bool) -> None:
         super().__init__()
@@ -90,9 +90,8 @@ class _Pooled(nn.Module):
                 x = x[:, :1] if self.first_only and layer is layers[-1] else x
                 context = _Attention.apply(parts.query(x), key, value, parts.num_attention_heads)
                 x = layer.feed_forward_chunk(layer.attention.output(context, x))
-        else:
-            x = self.model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
-        return x[:, 0] if self.first_only else x.mean(1)
+            return x
+        return self.model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
 
 
 def _convert(model: Any, first_only: bool) -> bytes:
@@ -106,7 +105,7 @@ def _convert(model: Any, first_only: bool) -> bytes:
         try:
             # The tracing exporter takes seconds, and needs no further package.
             torch.onnx.export(
-                _Pooled(model, first_only).eval(),
+                _States(model, first_only).eval(),
                 (torch.arange(3)[None] + 2,),
                 str(exact),
                 input_names=["ids"],

@@ -15,6 +15,7 @@ Ids = NDArray[np.int32]
 # A tokenizer takes hundreds of bytes a character. So it gets this many texts at a time, and of
 # each only the two ends: this many characters for each token that could be kept.
 TEXTS, CHARACTERS = 256, 100
+FADE = 50  # the tokens over which `start_weight` and `end_weight` fall to 1/e
 
 
 class Tokens:
@@ -22,6 +23,7 @@ class Tokens:
 
     def __init__(self, tokenizer: Any, config: Config, limit: int) -> None:
         self.tokenizer, self.prefix = tokenizer, config.prefix
+        self._end_weights = config.start_weight, config.end_weight
         self._kept: dict[str, Ids] = {}
 
         probe = tokenizer("a", return_special_tokens_mask=True)
@@ -69,6 +71,16 @@ class Tokens:
             return [ids]
         parts = np.array_split(ids[start:end], math.ceil((end - start) / self._chunk_length))
         return [np.concatenate([ids[:start], part, ids[end:]]) for part in parts]
+
+    def weights(self, chunks: list[Ids]) -> list[NDArray[np.float32]]:
+        """How much each token counts in its chunk's mean. The chunks' averages average 1."""
+        start, end, lengths = *self._end_weights, [len(ids) for ids in chunks]
+        if not (start or end):
+            return [np.ones(length, np.float32) for length in lengths]
+        near = np.exp(-np.arange(sum(lengths), dtype=np.float32) / FADE)
+        parts = np.split(1 + start * near + end * near[::-1], np.cumsum(lengths)[:-1])
+        scale = np.mean([part.mean() for part in parts])
+        return [part / scale for part in parts]
 
     def _encode(self, texts: Sequence[str]) -> list[Ids]:
         end = CHARACTERS * self._room

@@ -58,6 +58,10 @@ class TransformerEncoder:
 
     def embed(self, texts: Sequence[str]) -> Floats:
         embeddings = np.empty((len(texts), self.model.config.hidden_size))
+        if self._int8:
+            for row, ids in enumerate(self.tokens(texts)):
+                embeddings[row] = self._embed_int8(self._int8, self.tokens.chunks(ids))
+            return embeddings
         with torch.inference_mode():
             for rows, batch in self.batches(texts):
                 embeddings[rows] = batch.cpu().numpy()
@@ -65,6 +69,8 @@ class TransformerEncoder:
 
     def batches(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:
         """Positions in `texts` and their embeddings, in batches of like length."""
+        if self._int8:
+            raise BanditError("An int8 encoder cannot be trained. Use dtype float32.")
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
         order = sorted(range(len(texts)), key=lambda row: (-len(chunks[row]), -len(chunks[row][0])))
         budget = self._budget()
@@ -76,12 +82,7 @@ class TransformerEncoder:
                     length = min(length + -length % LENGTH_STEP, self.tokens.longest)
                 size = min(len(waiting), max(1, budget // (length * n_chunks)))
                 rows = [waiting.popleft() for _ in range(size)]
-                batch = [ids for row in rows for ids in chunks[row]]
-                if self._int8:
-                    pooled = torch.from_numpy(np.array([self._int8(ids) for ids in batch]))
-                else:
-                    pooled = self._forward([texts[row] for row in rows], batch, length)
-                pooled = pooled.unflatten(0, (size, n_chunks)).mean(1)
+                pooled = self._forward([texts[r] for r in rows], [chunks[r] for r in rows], length)
                 yield rows, F.normalize(pooled) if self.config.normalize else pooled
 
     def keep(self, texts: Sequence[str]) -> None:
@@ -122,33 +123,41 @@ class TransformerEncoder:
         on_cpu, layout = self.device.type == "cpu", self.model.config
         tokens = CPU_TOKENS * torch.get_num_threads() if on_cpu else GPU_TOKENS
         if not torch.is_grad_enabled():
-            return 1 if self._int8 else tokens
-        if self._int8:
-            raise BanditError("An int8 encoder cannot be trained. Use dtype float32.")
+            return tokens
         layers = self.config.trainable_layers or layout.num_hidden_layers
         return min(tokens, (CPU_STATES if on_cpu else GPU_STATES) // (layers * layout.hidden_size))
 
-    def _forward(self, texts: list[str], batch: list[Ids], length: int) -> Tensor:
+    def _embed_int8(self, model: Int8Model, chunks: list[Ids]) -> np.ndarray:
+        if self.config.pooling == "cls":
+            pooled = [model(ids)[0] for ids in chunks]
+        else:
+            pairs = zip(self.tokens.weights(chunks), chunks, strict=True)
+            pooled = [weights @ model(ids) / len(ids) for weights, ids in pairs]
+        z = np.add.reduce(pooled) / len(chunks)
+        return z / max(np.linalg.norm(z), 1e-12) if self.config.normalize else z
+
+    def _forward(self, texts: list[str], chunks: list[list[Ids]], length: int) -> Tensor:
+        batch = [ids for parts in chunks for ids in parts]
         real = np.arange(length) < np.array([len(ids) for ids in batch])[:, None]
         padded = np.full(real.shape, self.tokens.tokenizer.pad_token_id or 0)
         padded[real] = np.concatenate(batch)
         ids, mask = (torch.as_tensor(array, device=self.device) for array in (padded, real))
-
-        model, first_only = self.model, self.config.pooling == "cls"
         with torch.autocast(self.device.type, torch.bfloat16, self.config.dtype == "bfloat16"):
-            if not bert.has_shortcut(model):
-                model = model.get_encoder() if model.config.is_encoder_decoder else model
-                states = model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
-            elif self._frozen:
-                x = self._frozen.states(texts, ids, mask, wanted=self.tokens)
-                states = bert.through(
-                    model.encoder.layer[self._frozen.depth :], x, mask, first_only
-                )
-            else:
-                states = bert.through(
-                    model.encoder.layer, bert.inputs(model, ids), mask, first_only
-                )
-        states = states.float()
-        if first_only:
-            return states[:, 0]
-        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+            states = self._states(texts, ids, mask).float()
+        if self.config.pooling == "cls":
+            pooled = states[:, 0]
+        else:
+            weights = np.zeros(real.shape, np.float32)
+            weights[real] = np.concatenate([w for c in chunks for w in self.tokens.weights(c)])
+            weighted = states * torch.as_tensor(weights, device=self.device)[..., None]
+            pooled = weighted.sum(1) / mask.sum(1, keepdim=True)
+        return pooled.unflatten(0, (len(texts), -1)).mean(1)
+
+    def _states(self, texts: list[str], ids: Tensor, mask: Tensor) -> Tensor:
+        model, frozen = self.model, self._frozen
+        if not bert.has_shortcut(model):
+            model = model.get_encoder() if model.config.is_encoder_decoder else model
+            return model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+        x = frozen.states(texts, ids, mask, self.tokens) if frozen else bert.inputs(model, ids)
+        layers = list(model.encoder.layer)[frozen.depth if frozen else 0 :]
+        return bert.through(layers, x, mask, first_only=self.config.pooling == "cls")

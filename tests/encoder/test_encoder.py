@@ -83,7 +83,9 @@ def family(tmp_path_factory):
         with torch.random.fork_rng():
             torch.manual_seed(0)
             AutoModel.from_config(layout).save_pretrained(folder)
-        AutoTokenizer.from_pretrained(FAMILIES[name], model_max_length=10**6).save_pretrained(folder)
+        AutoTokenizer.from_pretrained(FAMILIES[name], model_max_length=10**6).save_pretrained(
+            folder
+        )
         return Config(encoder=folder, max_length=12, pooling="mean", prefix="query: ", device="cpu")
 
     return make
@@ -147,6 +149,16 @@ def test_chunks_are_read_apart_and_averaged(frozen):
     assert_allclose(found, [short, (first + second) / 2], atol=1e-5)
 
 
+def test_tokens_near_the_ends_can_count_more(frozen):
+    config = frozen.replace(pooling="mean", chunk_length=2, start_weight=2, end_weight=40)
+    encoder = TransformerEncoder(config)
+    ids = encoder.tokens.tokenizer(["my late", "the code"], return_tensors="pt").input_ids
+    states = encoder.model(ids).last_hidden_state.flatten(0, 1).detach()
+    weights = [1 + 2 * np.exp(-i / 50) + 40 * np.exp((i - 7) / 50) for i in range(8)]
+    found = encoder.embed(["my late the code", "my late parcel the code", "my late the"])[0]
+    assert_allclose(found, np.average(states, 0, weights), atol=1e-5)
+
+
 def test_normalize_and_bfloat16(frozen):
     texts = tickets(6)[0]
     exact = TransformerEncoder(frozen).embed(texts)
@@ -196,7 +208,9 @@ def test_an_accelerator_embeds_and_trains_like_the_cpu(training, layers):
 
     (texts, labels), found = tickets(20), []
     for device in ("cpu", "auto"):
-        agent = NeuralLinear(sorted(set(labels)), training.replace(device=device, trainable_layers=layers))
+        agent = NeuralLinear(
+            sorted(set(labels)), training.replace(device=device, trainable_layers=layers)
+        )
         agent.learn(texts, labels, [1] * 20)
         found.append(agent.embed(texts))
     assert_allclose(*found, atol=0.02)
@@ -297,7 +311,8 @@ encoders, texts = [TransformerEncoder(Config(dtype=d)) for d in ("float32", "int
 before = [encoder.embed(texts) for encoder in encoders]
 if os.fork() == 0:
     signal.alarm(60)
-    print([bool(abs(e.embed(texts) - z).max() < 1e-4) for e, z in zip(encoders, before)], flush=True)
+    gaps = [abs(encoder.embed(texts) - z).max() for encoder, z in zip(encoders, before)]
+    print([bool(gap < 1e-4) for gap in gaps], flush=True)
     os._exit(0)
 os.wait()
 """
@@ -312,7 +327,10 @@ def test_an_encoder_that_used_threads_works_after_a_fork(start, tmp_path):
 
 def test_no_cache_holds_a_forgotten_text(frozen, monkeypatch, tmp_path):
     monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
-    encoder, texts = TransformerEncoder(frozen.replace(trainable_layers=1)), ["my code 4711", "late"]
+    encoder, texts = (
+        TransformerEncoder(frozen.replace(trainable_layers=1)),
+        ["my code 4711", "late"],
+    )
     encoder.keep(texts)
     cached = CachedEncoder(encoder, texts)
     cached.embed(texts)

@@ -20,7 +20,9 @@ def rounded(frozen):
     return frozen.replace(dtype="int8")
 
 
-@pytest.mark.parametrize("change", [{}, {"pooling": "mean", "chunk_length": 60}], ids=str)
+@pytest.mark.parametrize(
+    "change", [{}, {"pooling": "mean", "chunk_length": 60, "end_weight": 9}], ids=str
+)
 def test_bert_tiny_stays_close_to_float32_and_no_text_depends_on_its_batch(change):
     config = Config(normalize=True, device="cpu", n_samples=8, **change)
     texts = [*load_stream(config).texts, "", "short"]
