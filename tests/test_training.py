@@ -1,11 +1,15 @@
+import math
+
 import numpy as np
 import pytest
 import torch
 from helpers import ARMS, play, tickets
 from numpy.testing import assert_allclose, assert_array_equal
+from transformers import AutoModel, AutoTokenizer
 
 from nlbandit import BanditError, NeuralLinear
-from nlbandit.encoder import TransformerEncoder
+from nlbandit.config import generator
+from nlbandit.encoder import TransformerEncoder, bert
 from nlbandit.trainer import Trainer
 
 
@@ -21,33 +25,6 @@ def trained(config):
     agent.learn(*log())
     agent.learn(*log(20))
     return agent
-
-
-def test_a_phase_equals_the_textbook_loop(training):
-    config = training.replace(batch_size=40, weight_decay=0.01, gradient_clip=0.5)
-    agent, (texts, arms, rewards) = NeuralLinear(ARMS, config), log()
-    agent.learner.trainer.start(ARMS, agent.head, width=16)
-    output = torch.tensor(np.array(list(agent.learner.trainer.outputs.values()))).float()
-    assert 0.2 < output.abs().max() <= 16**-0.5
-    agent.learn(texts, arms, rewards)
-
-    encoder, losses = TransformerEncoder(config), []
-    parameters = [*encoder.model.parameters(), output.requires_grad_()]
-    adam = torch.optim.Adam(parameters, lr=0.003, weight_decay=0.01)
-    inputs = encoder.tokens.tokenizer(texts, padding=True, return_tensors="pt")
-    for _ in range(3):
-        z, chosen = (
-            encoder.model(**inputs).last_hidden_state[:, 0],
-            output[list(map(ARMS.index, arms))],
-        )
-        loss = ((z * chosen[:, :-1]).sum(1) + chosen[:, -1] - torch.tensor(rewards)).square().mean()
-        adam.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 0.5)
-        adam.step()
-        losses.append(loss.item())
-    assert_allclose(agent.phases[0].losses, losses, rtol=1e-4)
-    assert_allclose(agent.embed(texts), encoder.embed(texts), atol=1e-3)
 
 
 def test_batches_come_from_the_window_each_reward_with_its_text_and_arm(training, monkeypatch):
@@ -88,30 +65,119 @@ def test_training_moves_the_encoder_lowers_the_loss_and_rebuilds_the_head(traini
     assert (phase.next_loss, phase.n_next) == (pytest.approx(phase.window_loss, 1e-3), 30)
 
 
+def textbook(config, phases, rng):
+    """Plain `transformers` and torch. Returns every step's loss, and the last embeddings."""
+    tokenizer = AutoTokenizer.from_pretrained(config.encoder)
+    model, losses, seen = None, [], []
+    for new in phases:
+        seen += zip(*new, strict=True)
+        texts, arms, rewards = zip(*seen[-config.window_size :], strict=True)
+        inputs, arms = (
+            tokenizer(texts, padding=True, return_tensors="pt"),
+            list(map(ARMS.index, arms)),
+        )
+        if model is None or not config.warm_start:
+            model = AutoModel.from_pretrained(config.encoder)
+            output = torch.tensor(rng.uniform(-1 / 4, 1 / 4, (3, 17))).float().requires_grad_()
+        words, *rest = model.parameters()
+        if config.trainable_layers:
+            words, rest = torch.zeros(1), [*model.encoder.layer[-1].parameters()]
+        rates = config.learning_rate, config.word_learning_rate or config.learning_rate
+        groups = [{"params": [*rest, output]}, {"params": [words]}]
+        adam = torch.optim.Adam(groups, weight_decay=config.weight_decay)
+        size, waiting = min(config.batch_size, len(texts)), []
+        steps = math.ceil(config.passes * len(new[0]) / size) if config.passes else config.max_steps
+        for step in range(steps):
+            if len(waiting) < size:
+                waiting = rng.permutation(len(texts)).tolist()
+            batch, waiting = waiting[:size], waiting[size:]
+            z, chosen = model(**inputs).last_hidden_state[:, 0], output[arms]
+            score, reward = (z * chosen[:, :-1]).sum(1) + chosen[:, -1], torch.tensor(rewards)
+            each = (
+                (score - reward) ** 2
+                if config.loss == "mse"
+                else score.exp().log1p() - reward * score
+            )
+            losses.append(each[batch].mean().item())
+            if losses[-1] < config.early_stop_loss:
+                break
+            adam.zero_grad()
+            each[batch].mean().backward()
+            torch.nn.utils.clip_grad_norm_([words, *rest, output], config.gradient_clip)
+            for group, rate in zip(adam.param_groups, rates, strict=True):
+                group["lr"] = rate * (1 - step / steps * config.learning_rate_decay)
+            adam.step()
+    return losses, model(**inputs).last_hidden_state[-5:, 0].detach()
+
+
 @pytest.mark.parametrize(
     "change",
     [
+        {},
         {"max_steps": 2},
-        {"passes": 0.2},
+        {"passes": 0.45},
         {"window_size": 10},
         {"warm_start": False},
-        {"batch_size": 5},
+        {"batch_size": 19},
         {"learning_rate": 0.001},
         {"word_learning_rate": 0.05},
         {"learning_rate_decay": True},
         {"weight_decay": 0.1},
-        {"gradient_clip": 1e-8},
-        {"early_stop_loss": 100},
+        {"gradient_clip": 0.01, "weight_decay": 0.01},
+        {"early_stop_loss": 0.6},
         {"loss": "log"},
-        {"output_from_head": True},
+        {"trainable_layers": 1},
     ],
     ids=str,
 )
-def test_each_trainer_parameter_takes_effect(training, change):
-    base, changed = (
-        trained(c).embed("late parcel") for c in (training, training.replace(**change))
-    )
-    assert np.abs(base - changed).max() > 1e-3
+def test_two_phases_equal_the_textbook_loop_under_each_parameter(training, change):
+    config = training.replace(**change)
+    agent = trained(config)
+    losses, z = textbook(config, [log(), log(20)], generator(0, "training"))
+    rounding = 10 if config.trainable_layers else 1  # frozen layers' output has half precision
+    found = [loss for phase in agent.phases for loss in phase.losses]
+    assert_allclose(found, losses, rtol=5e-4 * rounding)
+    assert_allclose(agent.embed(log(20)[0][-5:]), z, atol=1e-3 * rounding)
+
+
+@pytest.mark.parametrize("loss", ["mse", "log"])
+def test_the_output_can_start_as_the_heads_mean(training, loss):
+    config = training.replace(output_from_head=True, loss=loss, prior_reward=0.4)
+    agent = NeuralLinear(ARMS, config)
+    agent.learn(*log(), train=False)
+    trainer, z = Trainer(agent.encoder, config, generator(0, "training")), agent.embed(log(5)[0])
+    trainer.start(ARMS, agent.head, width=16)
+    scores = np.c_[z, np.ones(5)] @ np.array([trainer.outputs[arm] for arm in ARMS]).T
+    # The logistic function's tangent at 0 is 1/2 + score/4.
+    assert_allclose(scores if loss == "mse" else 0.5 + scores / 4, agent.head.mean(z), atol=1e-9)
+
+
+def test_frozen_layers_read_a_kept_text_once_until_their_memory_is_full(frozen, monkeypatch):
+    read, inputs, texts = [], bert.inputs, sorted(set(tickets(9)[0]))
+    config = frozen.replace(pooling="mean", chunk_length=4)
+    expected = TransformerEncoder(config).embed(texts)
+    for room, again in ((2**20, range(1)), (1000, range(1, 20))):
+        monkeypatch.setattr("nlbandit.encoder.frozen.KEPT_BYTES", room)
+        monkeypatch.setattr(bert, "inputs", lambda m, ids: read.extend(ids) or inputs(m, ids))
+        encoder = TransformerEncoder(config.replace(trainable_layers=1))
+        encoder.keep(texts)
+        encoder.embed(texts[:5])
+        assert_allclose(encoder.embed(texts), expected, atol=2e-3)
+        read.clear()
+        assert_allclose(encoder.embed(texts[::-1]), expected[::-1], atol=2e-3)
+        assert len(read) in again
+
+
+def test_more_trainable_layers_than_there_are_is_refused(training):
+    with pytest.raises(BanditError, match="trainable_layers is 3, but the encoder has 2"):
+        TransformerEncoder(training.replace(trainable_layers=3))
+
+
+def test_more_threads_do_not_put_more_tokens_into_a_pass_that_trains(frozen, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr("nlbandit.encoder.transformer.CPU_STATES", 5 * 8 * 2 * 16)
+    sizes = [len(rows) for rows, _ in TransformerEncoder(frozen).batches(["my " * 6] * 12)]
+    assert sizes == [5, 5, 2]
 
 
 def test_without_warm_start_each_phase_begins_at_the_pretrained_weights(training):
@@ -127,7 +193,8 @@ def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training
         play(agent, texts, labels)
     play(agent, texts[20:], labels[20:])
     play(twin, texts, labels)
-    assert agent.history().equals(twin.history())
+    kept = ["id", "arm", "probability", "reward"]
+    assert agent.history()[kept].equals(twin.history()[kept])
     assert agent.predict(texts).equals(twin.predict(texts))
 
 

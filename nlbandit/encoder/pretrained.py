@@ -149,7 +149,8 @@ def _tokenizer(name: str, cached: bool) -> Any:
         name, local_files_only=cached, trust_remote_code=False
     )
     # Without its vocabulary file a tokenizer loads all the same, and reads every word as unknown.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
+    # T5's then has one token besides the special ones.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise ValueError("it has no vocabulary, so set tokenizer to a model that has one.")
     return tokenizer
 

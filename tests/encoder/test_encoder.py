@@ -113,6 +113,13 @@ def test_roberta_reads_two_tokens_fewer_than_it_has_positions(family):
         TransformerEncoder(family("roberta").replace(max_length=513))
 
 
+def test_t5_without_its_vocabulary_is_refused(family, tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(f"{family('t5').encoder}/{name}", tmp_path)
+    with pytest.raises(BanditError, match="no vocabulary"):
+        TransformerEncoder(family("t5").replace(encoder=tmp_path))
+
+
 def test_a_causal_model_cannot_be_pooled_at_its_first_token(family):
     with pytest.raises(BanditError, match="needs pooling: mean"):
         TransformerEncoder(family("gpt2").replace(pooling="cls"))
