@@ -14,7 +14,7 @@ from nlbandit.protocols import Floats, Ints
 MIN_NOVELTY = 1e-6
 
 # After a product, BLAS's idle threads spin, and make the encoder's next call several times slower.
-_one_thread = partial(ThreadpoolController().select(user_api="blas").limit, limits=1)
+one_thread = partial(ThreadpoolController().select(user_api="blas").limit, limits=1)
 
 
 def _solve(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
@@ -167,7 +167,7 @@ class BayesianHead:
         self.blocks = [self._new_block() for _ in priors]
 
     def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
-        with _one_thread():
+        with one_thread():
             # Row by row, so that a refit from the log repeats the live fit to the last bit.
             for row in np.argsort(arms, kind="stable"):
                 arm, z = arms[row], embeddings[row : row + 1].copy()
@@ -178,7 +178,7 @@ class BayesianHead:
                 self.blocks[arm].update(z, targets, trust)
 
     def mean(self, embeddings: Floats) -> Floats:
-        with _one_thread():
+        with one_thread():
             learned = np.array([block.mean(embeddings) for block in self.blocks]).T
             trust = [block.trust for block in self.blocks]
             return (self.offset + embeddings @ self.priors.T) * trust + learned
@@ -187,7 +187,7 @@ class BayesianHead:
         a = self.config.noise_a0 + self.counts / 2
         residual = np.array([block.residual for block in self.blocks])
         root_b = np.hypot(self.config.noise_b0**0.5, residual / 2**0.5)
-        with _one_thread():
+        with one_thread():
             variance = np.array([block.variance(embeddings) for block in self.blocks]).T
         # With the noise integrated out a score is Student-t, with variance b / (a − 1) · zᵀΣz.
         return root_b * np.sqrt(variance / (a - 1)), 2 * a
