@@ -50,7 +50,7 @@ class _Moved:
         sys.modules[module.__name__] = import_module(f"{__name__}.{new}")
 
 
-sys.meta_path.append(_Moved())  # type: ignore[arg-type]
+sys.meta_path.append(_Moved())
 
 
 def __getattr__(name: str) -> Any:

@@ -2,26 +2,81 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 import pandas as pd
 
-from nlbandit.checks import as_arms, as_list, as_rewards, as_texts, same_length
+from nlbandit import parts
+from nlbandit.checks import (
+    Id,
+    as_arms,
+    as_ids,
+    as_rewards,
+    as_texts,
+    known_arms,
+    same_length,
+    warn_of_unused,
+)
 from nlbandit.config import Config, generator
-from nlbandit.encoder import TransformerEncoder
-from nlbandit.errors import BanditError, suggest
-from nlbandit.head import BayesianHead
-from nlbandit.learner import Learner, Phase, Sample
-from nlbandit.log import Decision, Id, Ledger, as_ids, storage
-from nlbandit.policy import Mask, score
-from nlbandit.protocols import Encoder, Floats, Head, Schedule
-from nlbandit.schedule import PhaseSchedule
+from nlbandit.errors import BanditError
+from nlbandit.learner import Diverged, Learner
+from nlbandit.log import Decision, Entry, Log, Phase, compact, saved, storage
+from nlbandit.policy import decide
+from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule
 
 LOOKAHEAD = 1000  # the most texts that `prefetch` embeds at once
+BLIND_LOOKAHEAD = 64  # and the most if a phase may come at any time
 RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a kernel's support
+
+Arms = Iterable[str] | Mapping[str, str | None]
+Folder = str | os.PathLike[str]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def atomic(method: Method) -> Method:
+    """A call that returns has happened whole, and one that raises not at all, save a divergence."""
+
+    @wraps(method)
+    def call(self: "NeuralLinear", /, *args: Any, **kwargs: Any) -> Any:
+        log, undo = self._log, list[Callable[[], object]]()
+        try:
+            with self.lock:
+                if self._store and not self._store.database:
+                    raise BanditError(f"The agent in {self._store.folder} has been closed.")
+                try:
+                    log.begin(undo)
+                    result = method(self, *args, **kwargs)
+                    log.commit()
+                except Diverged:  # the phase has undone itself, and the rewards stay
+                    log.commit()
+                    undo.clear()
+                    raise
+                finally:
+                    if log.unfinished:
+                        log.rollback()
+            return result
+        except BaseException:  # also Ctrl-C on the way out: the caller will send the call again
+            if undo:
+                with self.lock:
+                    if log.undo is undo:
+                        log.rollback()
+            raise
+
+    return cast(Method, call)
+
+
+def _of_the_learner(part: str) -> Any:
+    return property(
+        lambda agent: getattr(agent.learner, part),
+        lambda agent, value: setattr(agent.learner, part, value),
+    )
 
 
 class NeuralLinear:
@@ -32,31 +87,46 @@ class NeuralLinear:
 
     def __init__(
         self,
-        arms: Iterable[str] | Mapping[str, str | None],
+        arms: Arms,
         config: Config | None = None,
         seed: int | None = None,
         *,
         head: Head | None = None,
+        policy: Policy | None = None,
         schedule: Schedule | None = None,
         encoder: Encoder | None = None,
     ) -> None:
         self.config = config = config or Config()
         described = as_arms(arms, config)
         self.seed = config.seed if seed is None else config.replace(seed=seed).seed
-        self.schedule = schedule or PhaseSchedule(config)
-        self.encoder = encoder or TransformerEncoder(config)
-        self.head = head or BayesianHead(config)
-        training = generator(self.seed, "training")
-        self.learner = Learner(described, config, self.encoder, self.head, training)
-        if config.trains and schedule is None and self.learner.trainer is None:
-            raise BanditError("The config trains, but the encoder lacks `model` or `batches`.")
-        self.ledger = Ledger()
-        self.lock = threading.RLock()
+        given = {"policy": policy, "schedule": schedule, "head": head, "encoder": encoder}
+        made, records = parts.assemble(config, given)
+        warn_of_unused(config, described)
         self._rng = generator(self.seed, "exploration")
-        # Embeddings under the present weights: of texts to come, and of decisions not yet paid.
-        self._ahead: dict[str, Floats] = {}
-        self._held: dict[Id, Floats] = {}
+        log = Log()
+        log.set(config=config.model_dump(mode="json"), seed=self.seed, parts=records)
+        log.set(anchors=list(described.values()), exploration=self._rng.bit_generator.state)
+        self.learner = Learner(log, config, **made)
+        self.learner.set_arms(described)
+        self.learner.catch_up()
+        log.commit()
+        self._ahead: dict[str, Floats] = {}  # embeddings of texts to come
         self._offers: dict[tuple[str, ...], tuple[str, ...]] = {}  # decisions share equal tuples
+        self.__setstate__({})
+
+    @property
+    def lock(self) -> threading.RLock:
+        """Every call takes it, and so finds no half-done call before it."""
+        if self._pid != os.getpid():
+            if self._store:
+                raise BanditError("An open agent cannot cross a fork. Open it in the child.")
+            self.__setstate__({})  # the thread that held the lock may not exist here
+            self._log.undoing = self._log.unfinished
+        if self._log.undoing:
+            with self._lock:
+                if self._log.undoing:  # a second Ctrl-C has cut it short
+                    self._log.rollback()
+        return self._lock
 
     @property
     def arms(self) -> list[str]:
@@ -67,11 +137,33 @@ class NeuralLinear:
     def pending(self) -> list[Id]:
         """The ids of decisions that still wait for a reward, oldest first."""
         with self.lock:
-            return list(self.ledger.pending)
+            return [entry.decision.id for entry in self._log.entries.values() if entry.pending]
 
     @property
     def phases(self) -> list[Phase]:
-        return self.learner.phases
+        with self.lock:
+            return list(self._log.phases.values())
+
+    @property
+    def tunings(self) -> list[dict[str, float]]:
+        """The settings that the head has chosen, each with the count of samples it came `after`."""
+        return [dict(tuning) for tuning in self._log.state["tunings"]]
+
+    @property
+    def parts(self) -> dict[str, dict[str, Any]]:
+        """The name, options and source hash of each part that is not the stock one."""
+        return dict(self._log.state["parts"])
+
+    @property
+    def head(self) -> Head:
+        with self.lock:
+            return self.learner.head
+
+    @property
+    def _log(self) -> Log:
+        return self.learner.log
+
+    encoder, policy, schedule = map(_of_the_learner, ["encoder", "policy", "schedule"])
 
     def embed(self, texts: str | Iterable[str]) -> Floats:
         """One row per text, as the head sees it."""
@@ -89,58 +181,72 @@ class NeuralLinear:
         id: Iterable[Id] | None = None,
         allowed: Iterable[str] | None = None,
     ) -> list[Decision]: ...
+    @atomic
     def act(self, text: Any, id: Any = None, allowed: Any = None) -> Decision | list[Decision]:
         """Pick an arm for a text, or one for each of many. Each text gets its own draw."""
-        texts = as_texts(text)
-        with self.lock:
-            ids, mask, arms = self.ledger.new_ids(id, len(texts)), self._mask(allowed), self.arms
-            offer = tuple(arm for arm, open_ in zip(arms, mask, strict=True) if open_)
-            offer = self._offers.setdefault(offer, offer)
-            embeddings = self._recall(texts, [self._ahead.pop(t, None) for t in texts])
-            decisions = []
-            for row, scores in enumerate(score(self.head, embeddings, self.config)):
-                arm = scores.choose(self._rng.random(len(arms)), mask)
-                chance = float(scores.chances(mask)[arm])
-                decisions.append(Decision(ids[row], texts[row], offer, arms[arm], chance))
-                self.ledger.open(decisions[-1])
-                self._held[ids[row]] = embeddings[row].copy()
+        log, texts, mask = self._log, as_texts(text), self._mask(allowed)
+        offer = tuple(arm for arm, open_ in zip(self.learner.arms, mask, strict=True) if open_)
+        offer = self._offers.setdefault(offer, offer)
+        ids = log.ids_for(id, texts, offer)
+        new = [(id, text) for id, text in zip(ids, texts, strict=True) if id not in log.numbers]
+        self._rng.bit_generator.state = log.state["exploration"]
+        embeddings = self._recall([(text, self._ahead.get(text)) for _, text in new])
+        for request, z, belief in zip(
+            new, embeddings, self.learner.beliefs(embeddings), strict=True
+        ):
+            belief, uniforms = belief.among(mask), self._rng.random(len(mask))[mask]
+            chances, arm = decide(self.policy, belief, len(log.samples), uniforms)
+            ranking = tuple(offer[arm] for arm in np.argsort(-belief.mean, kind="stable").tolist())
+            known = {"time": time.time(), "mean": float(belief.mean[arm]), "ranking": ranking}
+            decision = Decision(*request, offer, offer[arm], float(chances[arm]), **known)  # type: ignore[arg-type]
+            log.enter(Entry(decision, pending=True, embedding=compact(z)))
+        log.set(exploration=self._rng.bit_generator.state)
+        decisions = [replace(log.find(id).decision, reward=None, right_arm=None) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
 
+    @atomic
     def observe(
         self, id: Id | Iterable[Id], reward: float | Iterable[float], train: bool = True
     ) -> None:
         """Learn from the reward of one decision or of many. One bad reward rejects them all."""
-        ids, rewards = as_ids(id), self._rewards(reward)
-        with self.lock:
-            news = self.ledger.news(ids, rewards)
-            if not news:
-                return
-            embeddings = self._recall([d.text for d in news], [self._held.get(d.id) for d in news])
-            samples = [self._sample(d.text, d.arm, d.reward or 0.0) for d in news]
-            self.learner.learn(samples, embeddings)
-            for decision in news:
-                self.ledger.close(decision)
-                self._held.pop(decision.id, None)
-            if train:
-                self.train()
+        if news := self._log.news(as_ids(id), as_rewards(reward, self.config)):
+            self._settle(news)
+            self._go_on(train)
 
+    @atomic
+    def correct(self, id: Id | Iterable[Id], arm: str | Iterable[str], train: bool = True) -> None:
+        """Tell the right arm: it earns 1, and the chosen one, if another, 0. Overrules a reward."""
+        ids, arms = as_ids(id), known_arms(arm, self.learner.arms)
+        same_length(ids=ids, arms=arms)
+        told = [
+            (self._log.find(id).decision, arm)
+            for id, arm in dict(zip(ids, arms, strict=True)).items()
+        ]
+        if news := [replace(d, right_arm=arm) for d, arm in told if d.right_arm != arm]:
+            self._settle(news)
+            self._go_on(train)
+
+    @atomic
     def expire(self, ids: Id | Iterable[Id]) -> None:
         """Give up on these decisions' rewards. They stay in the history."""
-        ids = as_ids(ids)
-        with self.lock:
-            self.ledger.expire(ids)
-            for id in ids:
-                self._held.pop(id, None)
+        for id in as_ids(ids, ordered=False):
+            self._log.enter(self._log.find(id)._replace(pending=False, embedding=None))
 
+    @atomic
+    def forget(self, ids: Id | Iterable[Id] = (), *, texts: str | Iterable[str] = ()) -> None:
+        """Erase these decisions, and all that the agent holds of these `texts`."""
+        dropped = self._log.forget(as_ids(ids, ordered=False), {*as_texts(texts, ordered=False)})
+        self._ahead = {text: z for text, z in self._ahead.items() if text not in dropped}
+        if hasattr(self.encoder, "forget"):
+            self.encoder.forget(dropped)
+        self.learner.rebuild()
+
+    @atomic
     def train(self, force: bool = False) -> Phase | None:
-        """Run a training phase if one is due, or in any case with `force`."""
-        with self.lock:
-            n_samples, last_phase = len(self.learner.samples), self.learner.last_phase
-            if not (force or (n_samples > last_phase and self.schedule.due(n_samples, last_phase))):
-                return None
-            self._ahead, self._held = {}, {}
-            return self.learner.train()
+        """Do what `train=False` held back. With `force`, run a training phase in any case."""
+        return self._go_on(True, force)
 
+    @atomic
     def learn(
         self,
         texts: Iterable[str],
@@ -148,27 +254,25 @@ class NeuralLinear:
         rewards: Iterable[float],
         train: bool = True,
     ) -> None:
-        """Warm start from a log of texts, the arms chosen for them, and what those paid."""
-        texts, rewards = as_texts(texts), self._rewards(rewards)
-        with self.lock:
-            arms = self._known(arms)
-            same_length(texts=texts, arms=arms, rewards=rewards)
-            self.learner.learn(list(map(self._sample, texts, arms, rewards)), self.embed(texts))
-            if train:
-                self.train()
+        """Warm start from a log of texts, the arms chosen for them, and their rewards."""
+        learner, texts, rewards = self.learner, as_texts(texts), as_rewards(rewards, self.config)
+        arms = known_arms(arms, learner.arms)
+        same_length(texts=texts, arms=arms, rewards=rewards)
+        for text, arm, reward, z in zip(texts, arms, rewards, learner.embed(texts), strict=True):
+            learner.learn(text, learner.implied(arm, reward), z)
+        self._go_on(train)
 
+    @atomic
     def learn_labels(self, texts: Iterable[str], arms: Iterable[str], train: bool = True) -> None:
         """Warm start from known answers: the right arm earns 1, and its closest rivals 0."""
-        texts = as_texts(texts)
-        with self.lock:
-            labels, names = self._known(arms), self.arms
-            same_length(texts=texts, arms=labels)
-            for text, label, z in zip(texts, labels, self.embed(texts)[:, None], strict=True):
-                ranked = (names[arm] for arm in np.argsort(-self.head.mean(z)[0], kind="stable"))
-                rivals = [arm for arm in ranked if arm != label][:RIVALS]
-                self.learner.learn([Sample(text, dict.fromkeys(rivals, 0.0) | {label: 1.0})], z)
-            if train:
-                self.train()
+        learner, texts, names = self.learner, as_texts(texts), self.arms
+        labels = known_arms(arms, names)
+        same_length(texts=texts, arms=labels)
+        for text, label, z in zip(texts, labels, learner.embed(texts), strict=True):
+            order = np.argsort(-learner.head.mean(z[None])[0], kind="stable")
+            rivals = [names[arm] for arm in order if names[arm] != label][:RIVALS]
+            learner.learn(text, dict.fromkeys(rivals, 0.0) | {label: 1.0}, z)
+        self._go_on(train)
 
     def predict(
         self, texts: str | Iterable[str], allowed: Iterable[str] | None = None
@@ -177,41 +281,63 @@ class NeuralLinear:
         texts = as_texts(texts)
         with self.lock:
             arms, mask, embeddings = self.arms, self._mask(allowed), self.embed(texts)
-            chances = [scores.chances(mask) for scores in score(self.head, embeddings, self.config)]
-            return pd.DataFrame(
-                {
-                    "text": [text for text in texts for _ in arms],
-                    "arm": arms * len(texts),
-                    "mean": self.head.mean(embeddings).ravel(),
-                    "sd": self.head.spread(embeddings)[0].ravel(),
-                    "probability": np.ravel(chances),
-                }
-            )
+            rows = list(self.learner.beliefs(embeddings, hasattr(self.head, "spread")))
+            chances = self.learner.chances(rows, [mask] * len(texts))
+        return pd.DataFrame(
+            {
+                "text": [text for text in texts for _ in arms],
+                "arm": arms * len(texts),
+                "mean": np.ravel([row.mean for row in rows]),
+                "sd": np.ravel([row.sd for row in rows]),
+                "probability": chances.ravel(),
+            }
+        )
 
     def history(self) -> pd.DataFrame:
         """A row per decision. The reward is NaN while pending, and once expired."""
         with self.lock:
-            return self.ledger.table()
+            return self._log.table()
 
+    @atomic
     def add_arm(self, name: str, description: str | None = None) -> None:
-        with self.lock:
-            as_arms([*self.arms, name], self.config)  # refuses a second one of that name
-            self.learner.add_arm(str(name), as_arms({name: description}, self.config)[str(name)])
+        as_arms([*self.arms, name], self.config)  # refuses a second one of that name
+        self._set_arms(self.learner.arms | as_arms({name: description}, self.config))
 
+    @atomic
     def remove_arm(self, name: str) -> None:
         """Stop offering an arm. Its late rewards are still recorded, and count if it returns."""
-        with self.lock:
-            (name,) = self._known([name])
-            if len(self.arms) == 1:
-                raise BanditError(f"Cannot remove {name!r}: it is the only arm.")
-            self.learner.remove_arm(name)
+        arms, (name,) = self.learner.arms, known_arms([name], self.learner.arms)
+        if len(arms) == 1:
+            raise BanditError(f"Cannot remove {name!r}: it is the only arm.")
+        self._log.set(removed=[*self._log.state["removed"], name])
+        self._set_arms({arm: text for arm, text in arms.items() if arm != name})
+
+    @atomic
+    def rename_arm(self, old: str, new: str) -> None:
+        """Keeps the arm's description, beliefs and history. If `new` exists, it takes them over."""
+        log, arms = self._log, self.learner.arms
+        (old,), (new,) = (
+            known_arms([old], [*arms, *log.state["removed"]]),
+            as_arms([new], self.config),
+        )
+        if old == new:
+            return
+        log.rename(old, new)
+        self.learner.rename_output(old, new)
+        kept = {arm: text for arm, text in arms.items() if arm != old or new not in arms}
+        self.learner.set_arms({new if arm == old else arm: text for arm, text in kept.items()})
+        # A choice that was corrected from one of two merged arms to the other is now right.
+        merged = [d for d, *_ in log.entries.values() if d.right_arm == d.arm and d.reward != 1]
+        self._settle(merged)
+        self._set_arms(self.learner.arms)
 
     def prefetch(self, texts: Sequence[str]) -> int:
         """Embed in bulk the first of these coming texts, up to the next phase. Returns how many."""
         with self.lock:
-            n_samples, last_phase = len(self.learner.samples), self.learner.last_phase
             most, count = min(len(texts), LOOKAHEAD), 1
-            while count < most and not self.schedule.due(n_samples + count, last_phase):
+            if watches := hasattr(self.schedule, "watch"):  # then nobody knows when that is
+                most = min(most, BLIND_LOOKAHEAD)
+            while count < most and (watches or not self.learner.due(ahead=count)):
                 count += 1
             coming = as_texts(texts[:count])
             if self.config.trains:
@@ -219,66 +345,110 @@ class NeuralLinear:
             self._ahead = dict(zip(coming, self.learner.embed(coming), strict=True))
             return len(coming)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: Folder) -> None:
         """Store the whole agent. A crash on the way leaves the folder's earlier agent intact."""
         with self.lock:
-            own_schedule = not isinstance(self.schedule, PhaseSchedule)
-            live = storage.Live(self.seed, self.ledger, self._rng, self._held, own_schedule)
-            storage.save(Path(folder), self.learner, live)
+            if not (
+                self._store
+                and self._store.database
+                and self._store.folder == Path(folder).resolve()
+            ):
+                with (
+                    storage.turn(Path(folder), writing=True),
+                    closing(storage.Store(Path(folder))) as store,
+                ):
+                    saved.write(store, self.learner)
 
     @classmethod
-    def load(
+    def load(cls, folder: Folder, *, device: str | None = None, **own: Any) -> Self:
+        """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
+        with storage.turn(Path(folder)):
+            return cls._restored(saved.read(Path(folder), own, device))
+
+    @classmethod
+    def open(
         cls,
-        folder: str | os.PathLike[str],
+        folder: Folder,
+        arms: Arms | None = None,
+        config: Config | None = None,
+        seed: int | None = None,
         *,
         device: str | None = None,
-        head: Head | None = None,
-        schedule: Schedule | None = None,
-        encoder: Encoder | None = None,
+        **own: Any,
     ) -> Self:
-        """Open a saved agent. Parts of your own are code, which is not stored: pass them again."""
-        parts: dict[str, Any] = {"head": head, "schedule": schedule, "encoder": encoder}
-        saved = storage.read(Path(folder), parts, device)
-        parts["encoder"] = saved.encoder
-        agent = cls(saved.arms, saved.config, saved.live.seed, **parts)
-        saved.restore(agent.learner)
-        agent.ledger, agent._rng, agent._held = saved.live.ledger, saved.live.rng, saved.live.held
+        """An agent whose every call is on disk when it returns. Given arms, it may be a new one."""
+        folder = Path(folder)
+        if arms is None and not storage.holds_agent(folder):
+            raise BanditError(f"There is no saved agent in {folder}. Pass `arms` to create one.")
+        with storage.turn(folder, writing=True), ExitStack() as on_error:
+            store = on_error.enter_context(closing(storage.Store(folder)))
+            if arms is None or storage.holds_agent(folder):
+                agent = cls._restored(saved.read(folder, own, device, (arms, config, seed)))
+            else:
+                config = (config or Config()).replace(**{"device": device} if device else {})
+                agent = cls(arms, config, seed, **own)
+            saved.attach(store, agent.learner)
+            agent._store = store
+            on_error.pop_all()
         return agent
 
-    def _recall(self, texts: list[str], known: list[Floats | None]) -> Floats:
+    def close(self) -> None:
+        """Let go of an opened folder, so that another may open it. Nothing is left to write."""
+        with self.lock:
+            if self._store:
+                self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("_lock", "_store")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._lock, self._pid = threading.RLock(), os.getpid()
+        self._store: storage.Store | None = None
+
+    @classmethod
+    def _restored(cls, found: saved.Saved) -> Self:
+        agent = cls(found.log.state["arms"], found.config, found.log.state["seed"], **found.parts)
+        saved.restore(found, agent.learner)
+        return agent
+
+    def _settle(self, decisions: list[Decision]) -> None:
+        known = [(d.text, self._log.embedding(d.id)) for d in decisions]
+        for d, z in zip(decisions, self._recall(known), strict=True):
+            corrected = d.right_arm is not None
+            self.learner.settle(
+                replace(d, reward=float(d.arm == d.right_arm)) if corrected else d, z
+            )
+
+    def _go_on(self, train: bool, force: bool = False) -> Phase | None:
+        """What follows new rewards: the head tunes itself, and the encoder trains if it is due."""
+        self.learner.tune() if train else self.learner.catch_up()
+        if not (force or (train and self.learner.due())):
+            return None
+        self._ahead = {}
+        return self.learner.train()
+
+    def _set_arms(self, arms: dict[str, str]) -> None:
+        self._log.set(removed=[arm for arm in self._log.state["removed"] if arm not in arms])
+        self.learner.set_arms(arms)
+        self.learner.catch_up()
+
+    def _recall(self, known: list[tuple[str, Floats | None]]) -> Floats:
         """The embeddings of texts, of which some are known already."""
-        missing = [text for text, z in zip(texts, known, strict=True) if z is None]
-        if len(missing) == len(texts):
-            return self.learner.embed(texts)
-        fresh = dict(zip(missing, self.learner.embed(missing), strict=True)) if missing else {}
-        return np.array([fresh.get(text, z) for text, z in zip(texts, known, strict=True)])
-
-    def _sample(self, text: str, arm: str, reward: float) -> Sample:
-        arms = self.learner.arms
-        if self.config.one_right_arm and arm in arms and (reward == 1 or len(arms) == 2):
-            return Sample(text, dict.fromkeys(arms, 1 - reward) | {arm: reward})
-        return Sample(text, {arm: reward})
-
-    def _rewards(self, values: Any) -> list[float]:
-        rewards = as_rewards(values)
-        for reward in rewards:
-            if self.config.one_right_arm and reward not in (0, 1):
-                raise BanditError(f"one_right_arm needs rewards of 0 or 1, not {reward}.")
-            if self.config.loss == "log" and not 0 <= reward <= 1:
-                raise BanditError(f"loss: log needs rewards from 0 to 1, not {reward}. Use mse.")
-        return rewards
-
-    def _known(self, arms: Any) -> list[str]:
-        names = [str(arm) for arm in as_list(arms)]
-        for name in names:
-            if name not in self.learner.arms:
-                raise BanditError(f"Unknown arm {name!r}.{suggest(name, self.learner.arms)}")
-        return names
+        missing = [text for text, z in known if z is None]
+        fresh = iter(self.learner.embed(missing) if missing else ())
+        return np.array([next(fresh) if z is None else z for _, z in known], dtype=float)
 
     def _mask(self, allowed: Iterable[str] | None) -> Mask:
         if allowed is None:
             return np.ones(len(self.learner.arms), dtype=bool)
-        names = set(self._known(allowed))
+        names = set(known_arms(allowed, self.learner.arms, ordered=False))
         if not names:
             raise BanditError("`allowed` is empty, so there is no arm to pick.")
         return np.array([arm in names for arm in self.learner.arms])

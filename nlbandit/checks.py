@@ -1,27 +1,47 @@
 """Texts, rewards and arms as callers pass them, and the limits on each."""
 
-import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from nlbandit.config import Config
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, suggest
 
 MAX_TEXT = 2_000_000  # characters
 MAX_ARMS = 1_000
+MAX_REWARD = 1e200  # leaves room in a float64 for sums, and for spreads many times a reward
+
+Id = int | str
 
 
-def as_list(values: Any) -> list[Any]:
+def as_list(values: Any, ordered: bool = True) -> list[Any]:
     """One value or many, as a list. A string is one value."""
-    return list(values) if np.iterable(values) and not isinstance(values, str | bytes) else [values]
+    kind = type(values).__name__
+    if isinstance(values, bytes | bytearray | memoryview):
+        raise BanditError(f"Expected a value or a list, not {kind}. Decode them first.")
+    if getattr(values, "ndim", 1) > 1:
+        raise BanditError(f"Expected one column, not a {kind} of shape {values.shape}.")
+    # A dict's keys are a set too, but one that keeps its order.
+    if ordered and isinstance(values, Mapping | Set) and not hasattr(values, "mapping"):
+        raise BanditError(f"Values are paired by position, so pass a list, not a {kind}.")
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
 
 
-def as_texts(values: Any) -> list[str]:
-    texts = as_list(values)
+def as_ids(values: Any, ordered: bool = True) -> list[Id]:
+    ids = as_list(values, ordered)
+    for id in ids:
+        if isinstance(id, bool) or not isinstance(id, str | numbers.Integral):
+            raise BanditError(f"An id must be a string or an integer, not {id!r:.40}.")
+    as_texts([id for id in ids if isinstance(id, str)])
+    return [str(id) if isinstance(id, str) else int(id) for id in ids]
+
+
+def as_texts(values: Any, ordered: bool = True) -> list[str]:
+    texts = as_list(values, ordered)
     for text in texts:
         if not isinstance(text, str):
             raise BanditError(f"A text must be a string, not {type(text).__name__}: {text!r:.40}")
@@ -34,26 +54,57 @@ def as_texts(values: Any) -> list[str]:
     return texts
 
 
-def as_rewards(values: Any) -> list[float]:
-    rewards = as_list(values)
-    for reward in rewards:
-        if not isinstance(reward, numbers.Real | np.bool_ | Decimal) or not math.isfinite(reward):
-            raise BanditError(f"A reward must be a finite number, not {reward!r:.40}.")
-    return [float(reward) for reward in rewards]
+def as_rewards(values: Any, config: Config | None = None) -> list[float]:
+    rewards = []
+    for value in as_list(values):
+        try:
+            reward = float(value) if isinstance(value, numbers.Real | np.bool_ | Decimal) else None
+        except (OverflowError, ValueError):
+            raise BanditError(f"A reward must lie within ±{MAX_REWARD:g}.") from None
+        if reward is None or not np.isfinite(reward):
+            raise BanditError(f"A reward must be a finite number, not {value!r:.40}.")
+        if abs(reward) > MAX_REWARD:
+            raise BanditError(f"A reward must lie within ±{MAX_REWARD:g}, and {reward} does not.")
+        if config and config.one_right_arm and reward not in (0, 1):
+            raise BanditError(f"one_right_arm needs rewards of 0 or 1, not {reward}.")
+        if config and config.loss == "log" and not 0 <= reward <= 1:
+            raise BanditError(f"loss: log needs rewards from 0 to 1, not {reward}. Use mse.")
+        rewards.append(reward)
+    return rewards
 
 
 def as_arms(arms: Iterable[Any] | Mapping[Any, str | None], config: Config) -> dict[str, str]:
     """Each arm's name and description. The config describes those that come without one."""
-    given = arms.items() if isinstance(arms, Mapping) else [(arm, None) for arm in as_list(arms)]
+    given = arms if isinstance(arms, Mapping) else {}
     described: dict[str, str] = {}
-    for arm, description in given:
+    for arm in as_list(arms, ordered=False):
+        if np.iterable(arm) and not isinstance(arm, str | tuple):
+            raise BanditError(f"An arm is a name, not a {type(arm).__name__}: {arm!r:.40}")
         if str(arm) in described:
             raise BanditError(f"The arm {arm!r} is named twice.")
-        described[str(arm)] = description or config.describe(str(arm))
+        described[str(arm)] = given.get(arm) or config.describe(str(arm))
     if not 1 <= len(described) <= MAX_ARMS:
         raise BanditError(f"An agent takes 1 to {MAX_ARMS:,} arms, not {len(described):,}.")
-    as_texts(described.values())
+    as_texts([*described, *described.values()])
     return described
+
+
+def warn_of_unused(config: Config, arms: Collection[str]) -> None:
+    """A misspelt name in `descriptions` would leave its arm with no description."""
+    starts = tuple(f"{arm}:".casefold() for arm in arms)
+    for line in map(str.strip, config.descriptions.splitlines()):
+        if line and not line.casefold().startswith(starts):
+            name = line.partition(":")[0]
+            message = f"The description of {name!r} matches no arm.{suggest(name, arms)}"
+            warnings.warn(message, stacklevel=3)
+
+
+def known_arms(names: Any, arms: Collection[str], ordered: bool = True) -> list[str]:
+    found = [str(name) for name in as_list(names, ordered)]
+    for name in found:
+        if name not in arms:
+            raise BanditError(f"Unknown arm {name!r}.{suggest(name, arms)}")
+    return found
 
 
 def same_length(**lists: Sequence[Any]) -> None:

@@ -12,9 +12,12 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
 from nlbandit.paramfiles import PARTS, own_part
+from nlbandit.protocols import TrainableEncoder
 
 # Sources by file, to use in place of the disk's: a worker has none of the caller's files.
 CARRIED: ContextVar[Mapping[str, bytes]] = ContextVar("carried")
@@ -28,7 +31,7 @@ _BUILT_IN = {
     "epsilon_greedy": "policy:EpsilonGreedy",
     "squarecb": "policy:SquareCB",
     "phases": "schedule:PhaseSchedule",
-    "transformer": "encoder:TransformerEncoder",
+    "transformer": "encoder.transformer:TransformerEncoder",
 }
 _METHODS = {
     "encoder": ("embed",),
@@ -37,6 +40,33 @@ _METHODS = {
     "schedule": ("due",),
 }
 ROLES = tuple(_METHODS)
+# The keys that each built-in part reads.
+_KEYS = {
+    "encoder": "encoder tokenizer max_length tail_share chunk_length prefix pooling normalize "
+    "dtype trainable_layers",
+    "head": "eps noise_a0 noise_b0 prior_reward prior_fade kernel_degree max_support half_life",
+    "policy": "exploration_scale",
+    "schedule": "initial_train_steps initial_train_every min_samples_required_for_training "
+    "train_growth train_at",
+}
+
+
+def assemble(config: Config, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An agent's parts, given or else built, and the record of those that are not stock."""
+    timing = getattr(given["schedule"], "config", None)
+    trains = given["schedule"] is not None and getattr(timing, "trains", True)
+    if trains and not (config.max_steps or config.passes):
+        raise BanditError("A schedule starts training phases, so set max_steps or passes.")
+    made = {role: build(role, config) if part is None else part for role, part in given.items()}
+    for role, part in made.items():
+        check(role, part)
+    if getattr(made["policy"], "needs_sd", True) and not hasattr(made["head"], "spread"):
+        raise BanditError(f"The head {type(made['head']).__name__} lacks the method `spread`.")
+    records = {role: record_of(role, part, config) for role, part in given.items()}
+    stock_phases = config.trains and not records["schedule"]
+    if stock_phases and not isinstance(made["encoder"], TrainableEncoder):
+        raise BanditError("The config trains, but the encoder lacks `model` or `batches`.")
+    return made, {role: record for role, record in records.items() if record}
 
 
 def build(role: str, config: Config) -> Any:
@@ -69,21 +99,37 @@ def sources(config: Config) -> dict[str, bytes]:
 
 def identify(config: Config) -> dict[str, dict[str, Any]]:
     """What a run's record says of each own part that the config names."""
-    return {
-        role: _record(own[1], getattr(config, f"{role}_options"), _source(own[0]))
-        for role in PARTS
-        if (own := own_part(getattr(config, role)))
-    }
+    return {role: record for role in PARTS if (record := record_of(role, None, config))}
 
 
-def identify_object(part: Any) -> dict[str, Any]:
-    """The same for an object. Its options are the plain attributes that it holds."""
-    source = None
-    with suppress(OSError, TypeError):  # a class from a notebook has no file
-        source = Path(inspect.getfile(type(part))).read_bytes()
-    attributes = getattr(part, "__dict__", {}).items()
-    options = {k: v for k, v in attributes if isinstance(v, bool | int | float | str)}
-    return _record(type(part).__qualname__, options, source)
+def record_of(role: str, part: Any, config: Config) -> dict[str, Any] | None:
+    """The record of an object, or with None of the config's part. A stock part has none.
+
+    An own object's options are its plain attributes. A built-in one gets the `config` to remake it.
+    """
+    if part is None or getattr(part, "stands_for_config", False):
+        own = role in PARTS and own_part(getattr(config, role))
+        return _record(own[1], getattr(config, f"{role}_options"), _source(own[0])) if own else None
+    kind = type(part)
+    address = f"{kind.__module__}:{kind.__qualname__}"
+    name = next((k for k, v in _BUILT_IN.items() if f"nlbandit.{v}" == address), None)
+    if name is None:
+        source = getattr(sys.modules.get(kind.__module__), "_nlbandit_source", None)
+        with suppress(OSError, TypeError):  # a class from a notebook has no file
+            source = source or Path(inspect.getfile(kind)).read_bytes()
+        attributes = getattr(part, "__dict__", {}).items()
+        plain = {k: v for k, v in attributes if isinstance(v, bool | int | float | str)}
+        return _record(kind.__qualname__, plain, source)
+    given = {k: getattr(part, k) for k in inspect.signature(kind).parameters if k != "config"}
+    options = {key: np.asarray(value).tolist() for key, value in given.items()}
+    made: Config = getattr(part, "config", config)
+    if role in PARTS:
+        made = made.model_copy(update={role: name, f"{role}_options": options})
+    keys = {role, f"{role}_options", *_KEYS[role].split()}
+    values = made.model_dump(mode="json", include=keys)
+    if values == config.model_dump(mode="json", include=keys):
+        return None
+    return _record(kind.__qualname__, options, None) | {"config": values}
 
 
 def _record(name: str, options: Mapping[str, Any], source: bytes | None) -> dict[str, Any]:
@@ -109,7 +155,7 @@ def _module(where: str) -> ModuleType:
     name = f"_nlbandit_{hashlib.sha256(source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)  # dataclasses look their module up
-        module.__file__ = where
+        vars(module).update(__file__=where, _nlbandit_source=source)
         try:
             exec(compile(source, where, "exec"), vars(module))
         except BaseException:

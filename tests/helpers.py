@@ -4,6 +4,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from pandas.testing import assert_frame_equal
 
 ROOT = Path(__file__).parent.parent
 TOPICS = {
@@ -43,6 +44,15 @@ def play(agent, texts, labels):
         decisions.append(agent.act(text))
         agent.observe(decisions[-1].id, float(decisions[-1].arm == label))
     return decisions
+
+
+def assert_same(agent, twin, texts=("late parcel", "my password", "the invoice"), **tolerance):
+    """Equal books and beliefs: to the last bit, unless a tolerance is given."""
+    assert (agent.arms, agent.pending, agent.tunings) == (twin.arms, twin.pending, twin.tunings)
+    tolerance = tolerance or {"check_exact": True}
+    histories = (each.history().drop(columns="time") for each in (agent, twin))
+    assert_frame_equal(*histories, **tolerance)
+    assert_frame_equal(agent.predict(texts), twin.predict(texts), **tolerance)
 
 
 def finish(process):

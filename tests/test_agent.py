@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ARMS, Words, play, tickets
+from helpers import ARMS, Words, assert_same, play, tickets
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -67,6 +67,19 @@ def test_a_phase_can_be_kept_out_of_a_request(training):
         (lambda a: a.act("a", allowed=[]), "no arm"),
         (lambda a: a.learn(["a", "b"], ["login", "sales"], [1, 1]), "Unknown arm 'sales'"),
         (lambda a: a.learn_labels(["a", "b"], ["login"]), "equally many"),
+        (lambda a: a.observe(["open"], {"open": 1.0}), "not a dict"),
+        (lambda a: a.observe({"open"}, [1]), "not a set"),
+        (lambda a: a.observe("open", b"1"), "not bytes"),
+        (lambda a: a.act(pd.DataFrame({"text": ["a"]})), "not a DataFrame"),
+        (lambda a: a.learn(["a"], {"login"}, [1]), "not a set"),
+        (lambda a: a.observe("open", 1e308), "must lie within"),
+        (lambda a: a.observe("open", 10**400), "must lie within"),
+        (lambda a: a.act(TEXTS[0], id="open", allowed=["login"]), "other allowed arms"),
+        (lambda a: a.correct(["open", "nobody"], ["login", "login"]), "Unknown decision id"),
+        (lambda a: a.correct("open", "logn"), "Did you mean 'login'"),
+        (lambda a: a.forget(["open", "nobody"]), "Unknown decision id"),
+        (lambda a: a.forget("open", texts="never seen"), "no such text"),
+        (lambda a: a.rename_arm("sales", "login"), "Unknown arm"),
         (lambda a: a.add_arm("login"), "named twice"),
         (lambda a: a.remove_arm("sales"), "Unknown arm"),
         (lambda a: a.train(force=True), "cannot be trained"),
@@ -82,7 +95,7 @@ def test_bad_input_raises_before_anything_changes(make_agent, call, message):
         call(agent)
     assert agent.pending == ["open"]
     assert play(agent, TEXTS, LABELS) == play(twin, TEXTS, LABELS)
-    assert_frame_equal(agent.history(), twin.history())
+    assert_same(agent, twin)
 
 
 def test_any_finite_reward_works_unless_a_setting_needs_less(make_agent):
@@ -110,7 +123,8 @@ def test_history_and_ids(make_agent):
     agent.act(pd.Series(["a", "b"]))
     agent.observe(3, 0.5)
     history = agent.history()
-    assert list(history) == ["id", "text", "allowed", "arm", "probability", "reward"]
+    assert " ".join(history) == "id text allowed arm probability reward time mean right_arm"
+    assert (pd.Timestamp.now("UTC") - history.time).dt.total_seconds().between(0, 600).all()
     assert history.iloc[0, :5].tolist() == [2, "mine", ["login"], "login", 1]
     assert history.id.tolist() == [2, 3, 4]
     assert_allclose(history.reward, [np.nan, 0.5, np.nan])
@@ -120,7 +134,7 @@ def test_history_and_ids(make_agent):
 def test_predict_changes_nothing_keeps_nothing_and_ignores_the_batch(training):
     agent, twin = NeuralLinear(ARMS, training), NeuralLinear(ARMS, training)
     together = agent.predict([*TEXTS, "", "help " * 200_000, "שלום 你好 🙂"])
-    assert not agent.encoder.tokens._kept and not agent._held and agent.history().empty
+    assert not agent.encoder.tokens._kept and agent.history().empty
     assert_frame_equal(agent.predict(TEXTS[0]), together[:3], atol=1e-5)
     assert agent.act([]) == [] and agent.predict([]).empty
     assert play(agent, TEXTS, LABELS) == play(twin, TEXTS, LABELS)

@@ -25,6 +25,8 @@ class CachedEncoder:
     `seconds` and `cpu_seconds` are what one text cost, so that a run can be charged its share.
     """
 
+    stands_for_config = True  # so it is no part of a user's own
+
     def __init__(self, encoder: TransformerEncoder, texts: Sequence[str]) -> None:
         self._encoder, self.device = encoder, encoder.device
         settings = encoder.config.model_dump(include=SETTINGS)

@@ -1,6 +1,20 @@
 """What the agent did and was told, in memory and on disk."""
 
+from nlbandit.checks import Id
 from nlbandit.log.files import cache_folder, lock, sha256, write_whole
-from nlbandit.log.ledger import Decision, Id, Ledger, as_ids
+from nlbandit.log.ledger import Decision, Entry, Log, Phase, Sample, as_array, compact
 
-__all__ = ["Decision", "Id", "Ledger", "as_ids", "cache_folder", "lock", "sha256", "write_whole"]
+__all__ = [
+    "Decision",
+    "Entry",
+    "Id",
+    "Log",
+    "Phase",
+    "Sample",
+    "as_array",
+    "cache_folder",
+    "compact",
+    "lock",
+    "sha256",
+    "write_whole",
+]

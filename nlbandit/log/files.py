@@ -30,11 +30,11 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def lock(folder: Path, busy: str | None = None) -> Iterator[None]:
+def lock(folder: Path, busy: str | None = None, name: str = ".lock") -> Iterator[None]:
     """Create a folder and be its one writer. With `busy`, raise that instead of waiting."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / ".lock", thread_local=False)
+        held = FileLock(folder / name, thread_local=False)
         held.acquire(timeout=0 if busy else -1)
     except Timeout:
         raise BanditError(busy) from None

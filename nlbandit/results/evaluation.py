@@ -13,8 +13,7 @@ from nlbandit.checks import as_list, as_rewards, as_texts
 from nlbandit.data import unpacked
 from nlbandit.errors import BanditError
 from nlbandit.head import BayesianHead
-from nlbandit.policy import Mask, score
-from nlbandit.protocols import Floats, Ints
+from nlbandit.protocols import Floats, Ints, Mask
 from nlbandit.results.stats import interval
 
 FOLDS = 5
@@ -38,12 +37,12 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     log = _paid_rows(log)
     texts, rewards = as_texts(log.text), np.array(as_rewards(log.reward))
     logged = log.probability.to_numpy(dtype=float)
+    offers = log["allowed"] if "allowed" in log else [None] * len(log)
     with agent.lock:
         arms, embeddings, priors = agent.arms, agent.embed(texts), agent.learner.priors()
-        scores = score(agent.head, embeddings, agent.config)
+        masks = [_mask(offer, arms) for offer in offers]
+        chances = agent.learner.chances(agent.learner.beliefs(embeddings), masks)
         known = {sample.text for sample in agent.learner.samples}
-    offers = log["allowed"] if "allowed" in log else [None] * len(log)
-    chances = np.array([s.chances(_mask(o, arms)) for s, o in zip(scores, offers, strict=True)])
 
     # A logged arm that the agent lacks has position −1. The agent never picks it.
     chosen, rows = _positions(log.arm, arms), np.arange(len(log))

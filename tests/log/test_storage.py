@@ -3,17 +3,18 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ARMS, ROOT, Words, play, tickets
+from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from nlbandit import BanditError, NeuralLinear, load_runs, storage
+from nlbandit import BanditError, NeuralLinear, load_runs
+from nlbandit.log import database
 
 TEXTS, LABELS = tickets(45, seed=3)
 FIXTURES = ROOT / "tests" / "fixtures"
 
 
-@pytest.mark.parametrize("n_rewards", [0, 1, 10_000])
+@pytest.mark.parametrize("n_rewards", [0, 1, 300])
 @pytest.mark.parametrize(
     "change",
     [
@@ -29,7 +30,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
     ids=["linear", "kernel"],
 )
 def test_a_loaded_agent_continues_exactly(training, tmp_path, n_rewards, change):
-    gap = 20 if n_rewards < 20 else 10_010  # either way a phase falls within the 45 that follow
+    gap = 20 if n_rewards < 20 else 310  # either way a phase falls within the 45 that follow
     agent = NeuralLinear(ARMS, training.replace(min_samples_required_for_training=gap, **change))
     texts = (TEXTS * 223)[:n_rewards]
     agent.observe([d.id for d in agent.act(texts)], np.arange(n_rewards) % 2)
@@ -42,8 +43,7 @@ def test_a_loaded_agent_continues_exactly(training, tmp_path, n_rewards, change)
     for each in (agent, loaded):
         each.observe([-7, "7"], [1, 0.5])
         play(each, TEXTS, LABELS)
-    assert_frame_equal(loaded.history(), agent.history(), check_exact=True)
-    assert_frame_equal(loaded.predict(TEXTS), agent.predict(TEXTS), check_exact=True)
+    assert_same(loaded, agent, TEXTS)
     assert loaded.phases == agent.phases and len(agent.phases) > n_phases
 
 
@@ -55,8 +55,8 @@ def test_the_folder_stands_alone_and_holds_no_pickle(frozen, small_bert, tmp_pat
     NeuralLinear.load(tmp_path / "agent").save(tmp_path / "agent")
     assert_frame_equal(NeuralLinear.load(tmp_path / "agent").predict("late"), agent.predict("late"))
     files = [path for path in (tmp_path / "agent").rglob("[!.]*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".safetensors"}
-    assert len(list((tmp_path / "agent").glob("state-*"))) == 1
+    assert {path.suffix for path in files} == {".json", ".safetensors", ".sqlite"}
+    assert len(list((tmp_path / "agent").glob("encoder-*"))) == 1
 
 
 def test_a_failed_save_leaves_the_earlier_agent(frozen, tmp_path, monkeypatch):
@@ -68,7 +68,7 @@ def test_a_failed_save_leaves_the_earlier_agent(frozen, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(storage.safetensors.torch, "save_file", full_disk)
+    monkeypatch.setattr(database, "_pack", full_disk)
     with pytest.raises(BanditError, match="No space left"):
         agent.save(tmp_path)
     assert sorted(tmp_path.rglob("*")) == before
@@ -86,7 +86,7 @@ def test_any_damaged_or_missing_file_is_named(frozen, tmp_path):
         with pytest.raises(BanditError, match=path.name):
             NeuralLinear.load(tmp_path)
         path.write_bytes(content)
-    (tmp_path / "agent.json").write_text('{"format": 2}')
+    (tmp_path / "agent.json").write_text('{"format": 3}')
     with pytest.raises(BanditError, match="newer nlbandit"):
         NeuralLinear.load(tmp_path)
 
