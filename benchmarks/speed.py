@@ -1,4 +1,4 @@
-"""The study's speed against plain `transformers` and calvera, in float32 with equal threads.
+"""Speed against plain `transformers`, ONNX Runtime and calvera, with equal threads.
 
 make speed                                    every row, on an idle machine with no GPU
 python benchmarks/speed.py embed step         only these rows
@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from calvera_study import CALVERA_PYTHON, run_calvera
 from measure import show, side_by_side, study
-from plain import PlainEncoder
+from plain import OnnxMiniLM, PlainEncoder
 
 from nlbandit import Config, NeuralLinear, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.protocols import Encoder
 from nlbandit.trainer import Trainer
 
 CONFIG = Config.load("often_network", device="cpu")
@@ -63,6 +64,63 @@ def step() -> None:
     show("A training step", *side_by_side(*works, repeats=5), f"Gradients differ by {gap:.1e}.")
 
 
+def int8() -> None:
+    config = Config.load("router", max_length=256, device="cpu")
+    questions, reviews = load_stream(config).texts, load_stream(CONFIG).texts
+    encoders = {
+        "plain": PlainEncoder(config, padding="longest"),
+        "ONNX Runtime's int8": OnnxMiniLM(config),
+        "our float32": TransformerEncoder(config),
+        "ours": TransformerEncoder(config.replace(dtype="int8")),
+    }
+    works = {
+        "MiniLM in int8, 100 short texts one by one": [[text] for text in questions[:100]],
+        "MiniLM in int8, 24 reviews 8 a call": [reviews[i : i + 8] for i in range(0, 24, 8)],
+    }
+
+    def embed_all(encoder: Encoder, calls: list[list[str]]) -> np.ndarray:
+        z = np.concatenate([encoder.embed(texts) for texts in calls])
+        return z / np.linalg.norm(z, axis=1, keepdims=True)
+
+    for work, calls in works.items():
+        turns = [partial(embed_all, encoder, calls) for encoder in encoders.values()]
+        found = [turn() for turn in turns]
+        *others, ours = side_by_side(*turns, repeats=5)
+        for name, seconds, z in zip(encoders, others, found, strict=False):
+            cosine = (z * found[-1]).sum(1).mean()
+            show(f"{work}, against {name}", seconds, ours, f"Mean cosine {cosine:.3f}.")
+
+
+def decide(n_samples: int) -> None:
+    """The last 300 decisions of a stream, each in turn with the encoder alone on the same text."""
+    stream = load_stream(Config.load("adaptive", dataset="banking77", dtype="int8"))
+    agent, seconds = NeuralLinear(stream.arms, stream.config), []
+
+    def play(text: str, label: str) -> None:
+        decision = agent.act(text)
+        agent.observe(decision.id, float(decision.arm == label))
+
+    for text, label in list(zip(stream.texts, stream.labels, strict=True))[:n_samples]:
+        turns = partial(agent.encoder.embed, [text]), partial(play, text, label)
+        seconds.append(side_by_side(*turns, repeats=1))
+    alone, whole = np.median(seconds[-300:], axis=0)
+    show("act plus observe with adaptive on 77 arms, against its int8 encoder", whole, alone)
+
+
+def layers() -> None:
+    """A phase and its rebuild, with every layer of MiniLM training and with the last alone."""
+    stream, seconds = load_stream(Config.load("router", n_samples=600)), []
+    for n_trainable in (None, 1):
+        changes = {"train_at": [300, 600], "passes": 1, "batch_size": 32}
+        config = stream.config.replace(trainable_layers=n_trainable, **changes)
+        agent = NeuralLinear(stream.arms, config)
+        agent.learn(stream.texts[:300], stream.labels[:300], [1] * 300)
+        agent.learn(stream.texts[300:599], stream.labels[300:599], [1] * 299)
+        last = partial(agent.learn, stream.texts[-1:], stream.labels[-1:], [1])
+        seconds += side_by_side(last, repeats=1)
+    show("MiniLM's second phase, at 600 texts, all layers against the last", *seconds)
+
+
 def calvera(python: str, n_samples: int) -> None:
     theirs = run_calvera(python, "no_initial", per_round=1, lazy=False, n_samples=n_samples)
     stream = load_stream(Config.load("no_initial", n_samples=n_samples, device="cpu"))
@@ -93,21 +151,28 @@ def jobs(out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help="any of: embed step often calvera jobs")
+    parser.add_argument(
+        "rows", nargs="*", help="any of: embed step int8 decide layers often calvera jobs"
+    )
     parser.add_argument("--python", default=CALVERA_PYTHON, help="a Python that has calvera")
-    parser.add_argument("--samples", type=int, default=5000, help="for often and calvera")
+    parser.add_argument("--samples", type=int, default=5000, help="for decide, often and calvera")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = {
             "embed": embed,
             "step": step,
+            "int8": int8,
+            "decide": partial(decide, args.samples),
+            "layers": layers,
             "calvera": partial(calvera, args.python, args.samples),
             "often": partial(often, args.samples),
             "jobs": partial(jobs, Path(scratch)),
         }
         if unknown := set(args.rows) - set(rows):
             parser.error(f"unknown rows: {', '.join(unknown)}")
-        print(f"{torch.get_num_threads()} threads. Each row is reference / ours.")
+        features = np._core._multiarray_umath.__cpu_features__
+        has = [name for name in ("AVX2", "AVX512F", "AVX512VNNI", "ASIMDDP") if features.get(name)]
+        print(f"{torch.get_num_threads()} threads; {', '.join(has)}. Rows are reference / ours.")
         for row in args.rows or rows:
             rows[row]()
 
