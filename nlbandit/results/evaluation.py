@@ -69,7 +69,8 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
 
 def _with_interval(terms: Floats, rewards: Floats, effective: float) -> tuple[float, float, float]:
     """A t interval, widened for rewards too rare to have shown, as in the rule of three."""
-    value, _, high = map(float, interval(terms))
+    scale = float(np.abs(terms).max()) or 1.0  # or squares of huge rewards would overflow
+    value, _, high = (float(end) * scale for end in interval(terms / scale))
     least, most, binary = float(rewards.min()), float(rewards.max()), np.isin(rewards, (0, 1)).all()
     if least == most:
         least, most = min(least, 0.0), max(most, 1.0)

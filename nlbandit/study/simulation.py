@@ -32,7 +32,7 @@ def simulate(
     if stream.graded and (unknown := arms.difference(stream.arms)):
         raise BanditError(f"The stream has no rewards for the agent's arm '{min(unknown)}'.")
     started, cpu_started = time.perf_counter(), time.process_time()
-    first_phase = len(agent.phases)
+    first_phase, first_tuning = len(agent.phases), len(agent.tunings)
     owed: deque[tuple[Id, float, str | None]] = deque()
     chosen, trained, embedded = [], [], 0
     for row, text in enumerate(stream.texts):
@@ -63,8 +63,8 @@ def simulate(
         "seconds": round(time.perf_counter() - started, 3),
         "cpu_seconds": round(time.process_time() - cpu_started, 3),
         "phases": [asdict(phase) for phase in agent.phases[first_phase:]],
-        "parts": getattr(agent, "parts", {}),
-        "tunings": getattr(agent, "tunings", []),
+        "parts": agent.parts,
+        "tunings": agent.tunings[first_tuning:],
     }
     return Run(config.name, stream.seed, step_table(stream, chosen, trained), info)
 

@@ -109,6 +109,12 @@ def test_arms_that_a_csv_turns_into_other_things(make_agent, arms, kept):
             evaluate(agent, log)
 
 
+def test_huge_rewards_scale_the_estimate(make_agent, candidate):
+    log = logged(make_agent(), n=100)
+    plain, huge = (evaluate(candidate, log.assign(reward=log.reward * k)) for k in (2, 2e180))
+    assert huge.ci_high == pytest.approx(plain.ci_high * 1e180)
+
+
 def test_warnings(make_agent, candidate):
     with pytest.warns(UserWarning, match="covers this agent's choices poorly"):
         evaluate(candidate, logged(make_agent(policy="greedy")))

@@ -134,6 +134,36 @@ def test_clicks_come_at_their_rates_from_the_seed_and_leave_regret_alone():
     assert result.info["parameters"].items() >= noise.items()
 
 
+@pytest.mark.parametrize("chance", [0, 0.5, 1])
+def test_corrections_follow_wrong_choices_at_their_rate(chance):
+    stream = made_up(corrections=chance, feedback_delay=3)
+    result, history = told(stream, policy="epsilon_greedy", policy_options={"epsilon": 1})
+    corrected, wrong = history.right_arm.notna(), result.steps.regret == 1
+    assert corrected[wrong].mean() == pytest.approx(chance, abs=0.1 * (chance == 0.5))
+    assert not corrected[~wrong].any()
+    assert (history.right_arm == stream.labels).equals(corrected)
+    assert history.reward.tolist() == result.steps.reward.tolist()
+
+
+def test_a_correction_names_an_arm_of_the_list_that_the_agent_has():
+    stream = made_up(40, table=[{"a": 1, "b": 1, "c": 1, "d": 0}] * 40, corrections=1)
+    assert {stream.correction(row, "d", among="abd") for row in range(40)} == {"a", "b"}
+    assert stream.correction(0, "b", among="abd") is None
+
+
+def test_a_run_records_own_parts_and_tunings():
+    class First:
+        def chances(self, mean, sd, n_samples):
+            return np.eye(len(mean))[0]
+
+    stream = made_up(80, head="adaptive", normalize=True)
+    agent = NeuralLinear(stream.arms, stream.config, policy=First(), encoder=Words())
+    result = simulate(agent, stream)
+    assert set(result.steps.arm) == {"billing"}
+    assert result.info["parts"]["policy"]["name"].endswith("First")
+    assert result.info["tunings"] == agent.tunings != []
+
+
 def test_the_real_model_learns_from_real_reviews():
     regret = run(Config.load("no_initial", n_samples=1000)).steps.regret
     assert 0.2 < regret[500:].mean() < 0.4
