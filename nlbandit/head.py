@@ -12,6 +12,7 @@ from nlbandit.protocols import Floats, Ints
 
 # A text joins a kernel arm's support if this share of its prior variance is new.
 MIN_NOVELTY = 1e-6
+FADES = 8  # steps per `half_life`, since each one costs a factorisation per arm
 
 # After a product, BLAS's idle threads spin, and make the encoder's next call several times slower.
 one_thread = partial(ThreadpoolController().select(user_api="blas").limit, limits=1)
@@ -40,8 +41,7 @@ class LinearArm:
     """
 
     def __init__(self, width: int, eps: float) -> None:
-        self.root = _prior_root(width, eps)
-        self.trust = 1.0
+        self.root, self.eps, self.trust = _prior_root(width, eps), eps, 1.0
         self._weights: Floats | None = None
 
     @property
@@ -67,6 +67,13 @@ class LinearArm:
         self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=own)[0]
         self._weights = None
 
+    def fade(self, share: float, trust: float) -> None:
+        """Keep this share of every reward's weight, and all of the prior's."""
+        width = len(self.root) - 2
+        prior = np.eye(width, width + 2) * (self.eps * (1 - share)) ** 0.5
+        self.root = dtpqrt(width, min(8, width + 2), self.root * share**0.5, prior)[0]
+        self.trust, self._weights = trust, None
+
     def mean(self, z: Floats) -> Floats:
         return z @ self.weights
 
@@ -87,26 +94,34 @@ class KernelArm(LinearArm):
 
     The features are coordinates in the span of the arm's first `max_support` distinct texts
     (Nyström). Up to that cap this is an exact Gaussian process. Later texts still move the
-    posterior, within that span.
+    posterior, within that span, unless `make_room` renews it.
     """
 
     def __init__(self, width: int, eps: float, degree: int, max_support: int) -> None:
         super().__init__(0, eps)
-        self.eps, self.degree, self.max_support = eps, degree, max_support
+        self.degree, self.max_support = degree, max_support
         self.support: Floats = np.empty((0, width))
         self.basis: Floats = np.empty((0, 0))  # upper Cholesky factor of the support's kernel
-        self._dual: Floats | None = None
+        self._dual = np.empty(0), np.empty(0)  # the weights, and the same per support text
 
     def update(self, z: Floats, targets: Floats, trust: float) -> None:
         """One row at a time."""
         full = len(self.support) == self.max_support
         super().update(self._project(z)[0] if full else self._admit(z), targets, trust)
-        self._dual = None
+
+    def make_room(self) -> None:
+        """If full, drop the oldest quarter of the support. What the rest can express is kept."""
+        if len(self.support) == self.max_support:
+            first = math.ceil(self.max_support / 4)
+            rotation, basis = np.linalg.qr(self.basis[:, first:])
+            root = np.column_stack([self.root[:, :-2] @ rotation, self.root[:, -2:]])
+            self.root, self.basis = map(np.asfortranarray, (np.linalg.qr(root, mode="r"), basis))
+            self.support, self._weights = self.support[first:], None
 
     def mean(self, z: Floats) -> Floats:
-        if self._dual is None:
-            self._dual = _solve(self.basis, self.weights)
-        return self._kernel(z) @ self._dual
+        if self._dual[0] is not self.weights:
+            self._dual = self.weights, _solve(self.basis, self.weights)
+        return self._kernel(z) @ self._dual[1]
 
     def variance(self, z: Floats) -> Floats:
         features, outside = self._project(z)
@@ -118,7 +133,6 @@ class KernelArm(LinearArm):
     def restore(self, state: dict[str, Floats]) -> None:
         super().restore(state)
         self.support, self.basis = state["support"], np.asfortranarray(state["basis"])
-        self._dual = None
 
     def _kernel(self, z: Floats) -> Floats:
         cosines = z @ self.support.T
@@ -163,19 +177,20 @@ class BayesianHead:
     def reset(self, priors: Floats) -> None:
         self.priors, offset = priors, self.config.prior_reward
         self.offset = 1 / max(len(priors), 1) if offset is None else offset
-        self.counts = np.zeros(len(priors))
+        self.counts, self.n_rewards = np.zeros(len(priors)), 0
         self.blocks = [self._new_block() for _ in priors]
 
     def update(self, embeddings: Floats, arms: Ints, rewards: Floats) -> None:
+        half_life = self.config.half_life
         with one_thread():
             # Row by row, so that a refit from the log repeats the live fit to the last bit.
-            for row in np.argsort(arms, kind="stable"):
+            for row in range(len(arms)) if half_life else np.argsort(arms, kind="stable"):
                 arm, z = arms[row], embeddings[row : row + 1].copy()
+                if half_life:
+                    self._forget(half_life, self.blocks[arm])
                 self.counts[arm] += 1
-                # A fading prior lets a well-known arm give way on texts unlike those it has won.
-                trust = 1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf))
                 targets = np.array([[self.offset + z[0] @ self.priors[arm], rewards[row]]])
-                self.blocks[arm].update(z, targets, trust)
+                self.blocks[arm].update(z, targets, self._trust(arm))
 
     def mean(self, embeddings: Floats) -> Floats:
         with one_thread():
@@ -204,6 +219,7 @@ class BayesianHead:
 
     def state(self) -> dict[str, Floats]:
         state = {"priors": self.priors, "counts": self.counts, "offset": np.array([self.offset])}
+        state["n_rewards"] = np.array([self.n_rewards])
         for arm, block in enumerate(self.blocks):
             state |= {f"{arm}/{key}": array for key, array in block.state().items()}
         return state
@@ -211,8 +227,23 @@ class BayesianHead:
     def restore(self, state: dict[str, Floats]) -> None:
         self.reset(state["priors"])
         self.counts, self.offset = state["counts"], float(state["offset"][0])
+        self.n_rewards = int(state.get("n_rewards", [0])[0])
         for arm, block in enumerate(self.blocks):
             block.restore({key: state[f"{arm}/{key}"] for key in block.state()})
+
+    def _trust(self, arm: int) -> float:
+        """A fading prior lets a well-known arm give way on texts unlike those it has won."""
+        return float(1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf)))
+
+    def _forget(self, half_life: float, block: LinearArm) -> None:
+        """Age all rewards by one, before `block` takes in a new one."""
+        self.n_rewards, stride = self.n_rewards + 1, math.ceil(half_life / FADES)
+        if self.n_rewards % stride == 0:
+            self.counts *= (share := 0.5 ** (stride / half_life))
+            for arm in np.flatnonzero(self.counts).tolist():
+                self.blocks[arm].fade(share, self._trust(arm))
+        if isinstance(block, KernelArm):
+            block.make_room()
 
     def _new_block(self) -> LinearArm:
         config, width = self.config, self.priors.shape[1]

@@ -119,3 +119,32 @@ def test_near_identical_updates_with_tiny_eps_constant_rewards_and_an_idle_arm(n
     assert np.isfinite(sd).all() and (sd > 0).all()
     if not kind:  # the kernel's support is its first text, so reversing changes its basis
         assert_allclose(sd, rebuilt.spread(z[:9])[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [{}, KERNEL])
+def test_half_life_weights_each_reward_by_its_age(kind):
+    (z, arms, rewards), new = samples(40, width=8), samples(6, width=8, seed=1)[0]
+    head, degree = fitted(z, arms, rewards, half_life=8, eps=0.3, **kind), 3 if kind else 1
+    x, y, weights = z[arms == 1], rewards[arms == 1], 0.5 ** (np.arange(40)[::-1] / 8)[arms == 1]
+    dual = np.linalg.solve((x @ x.T) ** degree + np.diag(0.3 / weights), y)
+    assert_allclose(head.mean(new)[:, 1], (new @ x.T) ** degree @ dual)
+    assert_allclose(head.counts[1], weights.sum())
+
+
+@pytest.mark.parametrize("max_support", [1, 12])
+def test_a_full_kernel_head_takes_in_new_texts_only_under_half_life(max_support):
+    old, new = np.eye(40)[:39], np.eye(40)[39:]
+    z, arms, rewards = np.vstack([old, new, new]), np.zeros(41, int), np.r_[np.zeros(39), 1, 1]
+    values = KERNEL | {"max_support": max_support, "eps": 0.01}
+    assert fitted(z, arms, rewards, **values).mean(new)[0, 0] == 0
+    head = fitted(z, arms, rewards, half_life=1e6, **values)
+    assert head.mean(new)[0, 0] > 0.98
+    assert len(head.blocks[0].support) <= max_support
+
+
+@pytest.mark.parametrize("kind", [{}, KERNEL | {"max_support": 8}])
+def test_forgetting_does_not_depend_on_batches(kind):
+    z, arms, rewards = samples(150)
+    heads = [fitted(z, arms, rewards, None, step, half_life=30, **kind) for step in (True, False)]
+    assert np.array_equal(heads[0].mean(z), heads[1].mean(z))
+    assert np.array_equal(heads[0].spread(z)[0], heads[1].spread(z)[0])
