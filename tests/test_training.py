@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import ARMS, play, tickets
+from helpers import ARMS, assert_same, play, tickets
 from numpy.testing import assert_allclose, assert_array_equal
 from transformers import AutoModel, AutoTokenizer
 
@@ -193,9 +193,7 @@ def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training
         play(agent, texts, labels)
     play(agent, texts[20:], labels[20:])
     play(twin, texts, labels)
-    kept = ["id", "arm", "probability", "reward"]
-    assert agent.history()[kept].equals(twin.history()[kept])
-    assert agent.predict(texts).equals(twin.predict(texts))
+    assert_same(agent, twin)
 
 
 def test_training_leaves_the_global_generators_alone(training):
