@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -44,7 +45,9 @@ def _serve(command: int) -> None:
 
     def watch() -> None:
         with suppress(psutil.Error):
-            psutil.Process(command).wait()
+            process = psutil.Process(command)
+            while process.status() != psutil.STATUS_ZOMBIE:  # `wait` would wait for its parent too
+                time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
