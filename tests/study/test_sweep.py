@@ -144,7 +144,8 @@ def test_edited_code_is_another_experiment_and_a_moved_file_is_not(config, tmp_p
     config = config.replace(policy=f"{rules}:Fixed", policy_options={"arm": 0})
     first, _ = run_seeds(config)
     assert set(first.steps.arm) == {"billing"} and first.parts["policy"]["options"] == {"arm": 0}
-    moved = config.replace(policy=f"{shutil.copy(rules, tmp_path / 'moved.py')}:Fixed")
+    elsewhere = shutil.copy(rules, tmp_path / "moved.py")
+    moved = config.replace(policy=f"{elsewhere}:Fixed", policy_options={"arm": 0})
     assert sweep.Sweep(moved, load_dataset(moved)).missing() == []
     rules.write_text(RULES.replace("[self.arm]", "[self.arm + 1]"))
     with pytest.raises(BanditError, match=r"policy was 'Fixed \(code \w+\)', is 'Fixed \(code"):
