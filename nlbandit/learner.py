@@ -146,8 +146,8 @@ class Learner:
             self._watch(sample)
         if self.log.phases and self.trainer:
             self._judge_last_phase(sample, self.trainer)
+        self.log.undo.append(self._go_stale)
         if not self.stale:
-            self.log.undo.append(self._go_stale)
             self.n_rewards += self._fit([sample])
         return self.log.append(sample)
 

@@ -37,6 +37,25 @@ class Words:
         return np.random.default_rng(zlib.crc32(word.encode())).normal(size=24)
 
 
+class Surprised:
+    """A schedule with a memory: it trains once it has watched this many errors."""
+
+    def __init__(self, after):
+        self.after, self.errors = after, []
+
+    def watch(self, errors):
+        self.errors.extend(errors)
+
+    def due(self, n_samples, last_phase):
+        return len(self.errors) >= last_phase + self.after
+
+    def state(self):
+        return self.errors
+
+    def restore(self, state):
+        self.errors = state
+
+
 def play(agent, texts, labels):
     """Decide and pay one text at a time. Returns the decisions."""
     decisions = []

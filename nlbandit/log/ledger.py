@@ -207,6 +207,7 @@ class Log(Journal):
         rows = [[getattr(e.decision, key) for key in COLUMNS] for e in self.entries.values()]
         table = pd.DataFrame(rows, columns=COLUMNS)
         table = table.astype(dict.fromkeys(["probability", "reward", "time", "mean"], float))
+        table["right_arm"] = table.right_arm.astype("str")
         table["allowed"] = table.allowed.map(list)
         table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")
         return table

@@ -56,7 +56,7 @@ def read(
         if lacks and not trusted:
             raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")
         if values and role != "encoder":
-            made[role] = parts.build(role, config.model_copy(update=values))
+            made[role] = parts.build(role, _changed(config, values))
     stored = None
     if encoder and (old or "encoder" not in given):
         values = records.get("encoder", {}).get("config", {}) | {"tokenizer": None}
@@ -150,6 +150,12 @@ def _agreed(
             "To open it as it is, leave out the arms and the config."
         )
     return config
+
+
+def _changed(config: Config, values: dict[str, Any]) -> Config:
+    """Unchecked: a part reads its own keys alone, and they need not suit the agent's others."""
+    lists = {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
+    return config.model_copy(update=values | lists)
 
 
 def _tensors(log: Log, prefix: str) -> dict[str, torch.Tensor]:

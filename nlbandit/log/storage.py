@@ -28,7 +28,7 @@ from nlbandit.log.ledger import Log
 FORMAT = 2
 MANIFEST = "agent.json"
 HASHES = "sha256.json"
-TURN = ".turn"
+TURN = ".turn.lock"
 OURS = re.compile(r"(state|encoder)-[0-9a-f]{12}")
 
 

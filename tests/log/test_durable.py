@@ -1,0 +1,267 @@
+"""An opened agent against kills, full disks, rivals for its folder, and readers."""
+
+import json
+import os
+import shutil
+import sqlite3
+import sys
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+from helpers import ARMS, ROOT, Words, assert_same, play, tickets
+from numpy.testing import assert_allclose
+
+from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit.log import storage
+
+TEXTS, LABELS = tickets(60, seed=5)
+FIXTURES = ROOT / "tests" / "fixtures"
+KERNEL = Config(kernel_degree=2, normalize=True, prior_scale=1, prior_reward=None, max_support=9)
+PLAY = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from helpers import *
+from nlbandit import NeuralLinear
+agent = NeuralLinear.open("agent", ARMS, encoder=Words())
+for text, label in zip(*tickets(5000)):
+    print(play(agent, [text], [label])[0].id, flush=True)
+"""
+
+
+def as_a_kill_leaves_it(folder, copy):
+    """The files of an agent that is still open: SQLite has had no chance to tidy up."""
+    return shutil.copytree(folder, copy)
+
+
+def random_call(rng, agent):
+    history, text = agent.history(), str(rng.choice(TEXTS))
+    arm, other = (str(name) for name in rng.choice(agent.arms, 2))
+    any_id = rng.choice(history.id).item() if len(history) else None
+    waiting = agent.pending[rng.integers(len(agent.pending))] if agent.pending else None
+    reward, train, new = rng.random(), rng.random() < 0.7, f"team {rng.integers(10**6)}"
+    calls = [("act", [text, text + " again"])] * 4 + [("act", text, None, {arm, other})]
+    calls += [("learn", [text] * 9, [arm] * 9, rng.random(9), train), ("train",)]
+    calls += [("learn_labels", [text], [arm], train), ("add_arm", new), ("rename_arm", arm, new)]
+    calls += [("observe", waiting, reward, train)] * 6 + [("expire", waiting)] if waiting else []
+    calls += [("correct", any_id, arm, train)] * 2 + [("forget", any_id)] if any_id else []
+    calls += [("remove_arm", arm), ("rename_arm", arm, other)] if len(agent.arms) > 2 else []
+    return calls[rng.integers(len(calls))]
+
+
+@pytest.mark.parametrize("kind", ["kernel", "adaptive", "adaptive_drift", "training"])
+def test_random_calls_kills_and_reopenings_equal_an_unbroken_agent(kind, training, tmp_path):
+    config = {"kernel": KERNEL, "training": training}.get(kind) or Config.load(kind)
+    own = {} if kind == "training" else {"encoder": Words()}
+    plain = NeuralLinear(ARMS, config, **own)
+    agent = NeuralLinear.open(folder := tmp_path / "agent", ARMS, config, **own)
+    rng = np.random.default_rng(len(kind))
+    for step in range(200):
+        name, *arguments = random_call(rng, plain)
+        assert getattr(agent, name)(*arguments) == getattr(plain, name)(*arguments)
+        if rng.random() < 0.06:
+            folder = as_a_kill_leaves_it(folder, tmp_path / str(step))
+            agent = NeuralLinear.open(folder, **own)
+            assert_same(agent, plain)
+    assert_same(agent, plain)
+    assert agent.phases == plain.phases
+    assert kind == "kernel" or len(agent.phases + agent.tunings) >= 2
+
+
+def test_a_real_kill_loses_no_call_that_returned_and_frees_the_folder(start, tmp_path):
+    process = start(sys.executable, "-c", PLAY, ROOT / "tests")
+    lines = [process.stdout.readline() for _ in range(30)]
+    with pytest.raises(BanditError, match="open already"):
+        NeuralLinear.open(tmp_path / "agent", encoder=Words())
+    for _ in range(3):  # a reader, while it writes
+        reader = NeuralLinear.load(tmp_path / "agent", encoder=Words())
+        assert reader.head.counts.sum() == reader.history().reward.count() >= 30
+    process.kill()
+    acknowledged = len(lines + process.stdout.readlines())
+    process.wait()
+    agent = NeuralLinear.open(tmp_path / "agent", ARMS, encoder=Words())
+    history = agent.history()
+    assert acknowledged <= history.reward.count() == agent.head.counts.sum() <= acknowledged + 1
+    assert agent.act("late parcel").id == len(history) + 1
+
+
+def test_a_full_disk_raises_and_leaves_memory_and_disk_in_agreement(tmp_path):
+    agent, twin = (
+        NeuralLinear.open(tmp_path, ARMS, encoder=Words()),
+        NeuralLinear(ARMS, encoder=Words()),
+    )
+    db = agent.learner.log.disk._db
+    db.execute("PRAGMA max_page_count = 1")  # SQLite keeps the pages that it has
+    with pytest.raises(BanditError, match="full"):
+        agent.act(TEXTS, allowed=ARMS[:2])
+    assert_same(agent, twin)
+    db.execute("PRAGMA max_page_count = 100000")
+    assert agent.act(TEXTS, allowed=ARMS[:2]) == twin.act(TEXTS, allowed=ARMS[:2])
+    assert_same(NeuralLinear.load(tmp_path, encoder=Words()), twin)
+
+
+def test_one_writer_at_a_time(tmp_path):
+    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+        agent.save(tmp_path)
+        with pytest.raises(BanditError, match="open already"):
+            NeuralLinear(ARMS, encoder=Words()).save(tmp_path)
+    with pytest.raises(BanditError, match="closed"):
+        agent.act("lost")
+    NeuralLinear.open(tmp_path, encoder=Words()).act("a")  # dropped without closing
+    assert NeuralLinear.open(tmp_path, encoder=Words()).pending == [1]
+
+
+def test_a_reader_never_sees_half_a_save(tmp_path):
+    agent = NeuralLinear(ARMS, encoder=Words())
+    agent.save(tmp_path)
+
+    def write():
+        for _ in range(15):
+            play(agent, TEXTS[:3], LABELS[:3])
+            agent.save(tmp_path)
+
+    (writer := threading.Thread(target=write)).start()
+    while writer.is_alive():
+        reader = NeuralLinear.load(tmp_path, encoder=Words())
+        assert reader.head.counts.sum() == len(reader.history()) in range(0, 46, 3)
+    assert len(NeuralLinear.load(tmp_path, encoder=Words()).history()) == 45
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"arms": [*ARMS[:2], "sales"]}, "'sales' is new; the arm 'login' is missing"),
+        ({"arms": dict.fromkeys(ARMS) | {"login": "keys"}}, "description of 'login'"),
+        ({"config": Config(eps=2)}, "eps was 1.0, is 2.0"),
+        ({"config": Config(seed=4)}, "seed was 0, is 4"),
+    ],
+)
+def test_opening_as_another_agent_names_the_difference(tmp_path, asked, message):
+    NeuralLinear.open(tmp_path, ARMS, encoder=Words()).close()
+    with pytest.raises(BanditError, match=message):
+        NeuralLinear.open(tmp_path, encoder=Words(), **asked)
+    NeuralLinear.open(tmp_path, ARMS[::-1], Config(device="cpu"), encoder=Words())
+
+
+def test_nothing_is_created_without_arms_or_over_a_log(tmp_path):
+    with pytest.raises(BanditError, match="Pass `arms`"):
+        NeuralLinear.open(tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
+    NeuralLinear.open(tmp_path, ARMS, encoder=Words()).act("a")
+    (tmp_path / "agent.json").unlink()
+    with pytest.raises(BanditError, match=r"agent\.json is missing"):
+        NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+
+
+@pytest.mark.parametrize("durable", [True, False])
+def test_a_forgotten_text_is_in_no_file(tmp_path, durable):
+    make = NeuralLinear.open if durable else lambda _, *a, **k: NeuralLinear(*a, **k)
+    agent = make(tmp_path, ARMS, encoder=Words())
+    secrets = agent.act(["card 4111 lost", "card 4111 " * 2000], id=["card 4111", "b"])
+    play(agent, TEXTS, LABELS)
+    agent.correct([decision.id for decision in secrets], ["login"] * 2)
+    agent.save(tmp_path)
+
+    def files_that_hold_it():
+        return [path for path in tmp_path.rglob("*") if b"card 4111" in path.read_bytes()]
+
+    assert files_that_hold_it()
+    agent.forget(["card 4111", "b"])
+    agent.save(tmp_path)
+    assert not files_that_hold_it()
+
+
+def test_a_changed_byte_in_a_text_is_noticed(tmp_path):
+    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+        agent.act("late parcel")
+    path = tmp_path / "log.sqlite"
+    path.write_bytes(path.read_bytes().replace(b"late parcel", b"lame parcel"))
+    with pytest.raises(BanditError, match="damaged"):
+        NeuralLinear.load(tmp_path, encoder=Words())
+
+
+def test_the_history_can_be_read_with_sql_alone(tmp_path):
+    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    decision = agent.act("late parcel", id="t-1")
+    with closing(sqlite3.connect(tmp_path / "log.sqlite")) as db:
+        row = db.execute("SELECT json_extract(id, '$'), text, arm FROM entries").fetchone()
+    assert row == ("t-1", "late parcel", decision.arm)
+
+
+def test_the_encoder_is_written_once_and_follows_the_umask(training, tmp_path):
+    agent, umask = NeuralLinear(ARMS, training), os.umask(0o022)
+    try:
+        agent.save(tmp_path)
+    finally:
+        os.umask(umask)
+    assert all(path.stat().st_mode & 0o044 == 0o044 for path in tmp_path.rglob("*"))
+    (weights,) = tmp_path.glob("encoder-*/model.safetensors")
+    written = weights.stat().st_mtime_ns
+    play(agent, TEXTS[:25], LABELS[:25])
+    agent.save(tmp_path)
+    assert weights.stat().st_mtime_ns == written
+    assert_same(NeuralLinear.load(tmp_path), agent)
+
+
+def test_a_permission_error_is_called_one(frozen, tmp_path, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    NeuralLinear(ARMS, frozen).save(tmp_path)
+    monkeypatch.setattr(storage, "_hash", refuse)  # root may read anything
+    with pytest.raises(BanditError, match=r"Cannot read .* Permission denied"):
+        NeuralLinear.load(tmp_path)
+
+
+def test_format_1_is_migrated_by_open_and_stays_intact_until_that_is_done(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    folder = shutil.copytree(FIXTURES / "agent-format-1", tmp_path / "agent")
+    old = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    loaded = NeuralLinear.load(folder)
+    with monkeypatch.context() as patch, pytest.raises(BanditError, match="No space"):
+        patch.setattr(
+            storage,
+            "write_whole",
+            lambda path, content: (
+                full_disk() if path.name == "agent.json" else path.write_bytes(content)
+            ),
+        )
+        NeuralLinear.open(folder)
+    assert all(path.read_bytes() == content for path, content in old.items())
+    NeuralLinear.open(folder).close()
+    assert not list(folder.glob("state-*")) and len(list(folder.glob("encoder-*"))) == 1
+    agent = NeuralLinear.open(folder)
+    assert_same(agent, loaded)
+    agent.forget(agent.history().id)
+    assert agent.head.counts.sum() == 0
+
+
+def test_an_agent_of_format_1_keeps_its_prior_until_its_arms_change(tmp_path):
+    folder = shutil.copytree(FIXTURES / "agent-format-1-grown", tmp_path / "agent")
+    expected = json.loads((FIXTURES / "agent-format-1-grown.json").read_text())
+
+    class Other(Words):
+        def embed(self, texts):
+            return super().embed([text + " word" for text in texts])
+
+    with pytest.raises(BanditError, match="not the one"):
+        NeuralLinear.open(folder, encoder=Other())
+    NeuralLinear.open(folder, encoder=Words()).close()
+    agent = NeuralLinear.open(folder, encoder=Words())
+    assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-9)
+    assert agent.head.offset == 1 / 2
+    agent.add_arm("sales")
+    assert agent.head.offset == 1 / 4
+
+
+def test_an_agent_of_format_2_opens_whole_and_goes_on(tmp_path):
+    expected = json.loads((FIXTURES / "agent-format-2.json").read_text())
+    agent = NeuralLinear.open(shutil.copytree(FIXTURES / "agent-format-2", tmp_path / "agent"))
+    history = agent.history()
+    assert (agent.arms, agent.pending, len(history)) == (expected["names"], ["ticket-18"], 27)
+    assert history.right_arm.count() == 1 and len(agent.phases) == 2
+    assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-4)
+    assert [decision.arm for decision in agent.act(TEXTS[:8])] == expected["arms"]
