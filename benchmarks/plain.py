@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 
@@ -44,6 +43,8 @@ class OnnxMiniLM:
     """MiniLM as a practitioner deploys it: a published int8 file, and the bare tokenizer."""
 
     def __init__(self, config: Config) -> None:
+        import onnxruntime  # after nlbandit.encoder, which turns its telemetry off
+
         self.tokenizer = load_pretrained(config)[1].backend_tokenizer
         self.tokenizer.enable_truncation(config.max_length)
         self.tokenizer.enable_padding()

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import joblib
 import numpy as np
@@ -14,14 +15,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from nlbandit.encoder import bert
-from nlbandit.encoder.pretrained import LOADING, fingerprint
+from nlbandit.encoder.pretrained import LOADING, fingerprint, first_line, plain_states
 from nlbandit.encoder.tokens import Ids
 from nlbandit.errors import BanditError
 from nlbandit.log.files import cache_folder, write_whole
 
 ARITHMETIC = "onnx-int8-2"  # part of the caches' keys: change it with anything that moves a result
-# Sessions made before a fork. Their threads are gone, and closing one would wait for them.
-_INHERITED: list[Any] = []
+# Unless this is set before its import, ONNX Runtime reports its use to Microsoft (its Privacy.md).
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# Sessions are held apart from their models: they cannot be pickled, nor outlive a fork.
+_SESSIONS: WeakKeyDictionary["Int8Model", tuple[int, Any]] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_SESSIONS.clear)
 
 
 class Int8Model:
@@ -30,8 +35,6 @@ class Int8Model:
     def __init__(self, model: Any, first_only: bool) -> None:
         key = joblib.hash([fingerprint(model), first_only, ARITHMETIC])
         path = cache_folder() / "int8" / f"{key}.onnx"
-        self._session: Any = None
-        self._made_for = (0, 0)
         try:
             self._graph = path.read_bytes()
             self._open()
@@ -40,24 +43,21 @@ class Int8Model:
             write_whole(path, self._graph)
 
     def __call__(self, ids: Ids) -> NDArray[np.float32]:
-        if self._made_for != (os.getpid(), torch.get_num_threads()):
-            self._open()
-        return self._session.run(None, {"ids": ids[None].astype(np.int64)})[0][0]
+        threads, session = _SESSIONS.get(self, (0, None))
+        if threads != torch.get_num_threads():
+            session = self._open()
+        return session.run(None, {"ids": ids[None].astype(np.int64)})[0][0]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_session": None, "_made_for": (0, 0)}
-
-    def _open(self) -> None:
+    def _open(self) -> Any:
         import onnxruntime  # here, so that float32 never waits for it
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
         # Between calls the head needs the cores, so the threads must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if self._session and self._made_for[0] != os.getpid():
-            _INHERITED.append(self._session)
-        self._session = onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
-        self._made_for = (os.getpid(), options.intra_op_num_threads)
+        session = onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
+        _SESSIONS[self] = options.intra_op_num_threads, session
+        return session
 
 
 class _Attention(torch.autograd.Function):
@@ -78,8 +78,7 @@ class _States(nn.Module):
 
     def __init__(self, model: Any, first_only: bool) -> None:
         super().__init__()
-        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
-        self.first_only = first_only
+        self.model, self.first_only = model, first_only
 
     def forward(self, ids: Tensor) -> Tensor:
         if bert.has_shortcut(self.model):
@@ -91,7 +90,7 @@ class _States(nn.Module):
                 context = _Attention.apply(parts.query(x), key, value, parts.num_attention_heads)
                 x = layer.feed_forward_chunk(layer.attention.output(context, x))
             return x
-        return self.model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
+        return plain_states(self.model, ids, torch.ones_like(ids))
 
 
 def _convert(model: Any, first_only: bool) -> bytes:
@@ -123,8 +122,7 @@ def _convert(model: Any, first_only: bool) -> bytes:
                 extra_options={"DefaultTensorType": 1},  # what fused attention returns: float32
             )
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise BanditError(f"dtype int8 cannot serve this encoder: {cause}") from error
+            raise BanditError(f"int8 cannot serve this encoder: {first_line(error)}") from error
         finally:
             logging.root.removeHandler(silence)
         return rounded.read_bytes()

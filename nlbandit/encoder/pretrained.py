@@ -37,6 +37,16 @@ def load_pretrained(config: Config) -> tuple[Any, Any]:
     return model, tokenizer
 
 
+def plain_states(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """The last hidden states, (batch, tokens, width), as `transformers` computes them."""
+    model = model.get_encoder() if model.config.is_encoder_decoder else model
+    return model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def longest_input(model: Any, tokenizer: Any) -> int:
     positions = getattr(model.config, "max_position_embeddings", -1)  # -1 means no limit
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
@@ -87,7 +97,7 @@ def _load(config: Config, key: str, loader: Callable[[str, bool], Any]) -> Any:
         try:
             return loader(name, False)
         except Exception as error:  # transformers raises a dozen kinds for one bad folder
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
     if "custom code" in cause:
         raise BanditError(f"Cannot load {key} '{name}': it needs remote code, which is never run.")
     if Path(name).is_dir():

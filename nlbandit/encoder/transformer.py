@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nlbandit.config import Config
-from nlbandit.encoder import bert
+from nlbandit.encoder import bert, pretrained
 from nlbandit.encoder.frozen import FrozenLayers
 from nlbandit.encoder.int8 import Int8Model
-from nlbandit.encoder.pretrained import load_pretrained, longest_input, pick_device, quiet
+from nlbandit.encoder.pretrained import first_line, load_pretrained, pick_device, quiet
 from nlbandit.encoder.tokens import Ids, Tokens
 from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats
@@ -26,11 +26,7 @@ CPU_TOKENS, GPU_TOKENS = 2048, 32768
 CPU_STATES, GPU_STATES = 5_000_000, 40_000_000
 # Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
 LENGTH_STEP = 8
-PROBES = [
-    "a",
-    "a film that was far too long, and late",
-    "a card was lost, so please send my refund",
-]
+PROBES = ["a", "a film that was far too long, and late", "a card was lost, so send my refund"]
 MIN_COSINE = 0.97  # of int8's embeddings of the probes with float32's
 
 
@@ -42,7 +38,7 @@ class TransformerEncoder:
         self.device = pick_device("cpu" if config.dtype == "int8" else config.device)
         model, tokenizer = load_pretrained(config)
         self.model = model.to(self.device)
-        self.tokens = Tokens(tokenizer, config, longest_input(model, tokenizer))
+        self.tokens = Tokens(tokenizer, config, pretrained.longest_input(model, tokenizer))
         n_trainable = config.trainable_layers
         self._frozen = FrozenLayers(model, n_trainable) if n_trainable else None
         self._int8: Int8Model | None = None
@@ -108,10 +104,7 @@ class TransformerEncoder:
         try:
             z = torch.from_numpy(self.embed(PROBES))
         except Exception as error:  # a model of images, say, fails in a way of its own
-            cause = str(error).strip().partition("\n")[0]
-            raise BanditError(
-                f"'{name}' cannot embed text in {self.config.dtype}: {cause}"
-            ) from error
+            raise BanditError(f"'{name}' cannot embed text: {first_line(error)}") from error
         cut_short = len(self.tokens(PROBES)[0]) == self.config.max_length
         if (z - z[0]).norm() <= 1e-5 * z.norm() and not cut_short:
             causal = " A causal model needs pooling: mean." if self.config.pooling == "cls" else ""
@@ -156,8 +149,7 @@ class TransformerEncoder:
     def _states(self, texts: list[str], ids: Tensor, mask: Tensor) -> Tensor:
         model, frozen = self.model, self._frozen
         if not bert.has_shortcut(model):
-            model = model.get_encoder() if model.config.is_encoder_decoder else model
-            return model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+            return pretrained.plain_states(model, ids, mask)
         x = frozen.states(texts, ids, mask, self.tokens) if frozen else bert.inputs(model, ids)
         layers = list(model.encoder.layer)[frozen.depth if frozen else 0 :]
         return bert.through(layers, x, mask, first_only=self.config.pooling == "cls")

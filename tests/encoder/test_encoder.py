@@ -320,8 +320,8 @@ if os.fork() == 0:
     signal.alarm(60)
     gaps = [abs(encoder.embed(texts) - z).max() for encoder, z in zip(encoders, before)]
     print([bool(gap < 1e-4) for gap in gaps], flush=True)
-    os._exit(0)
-os.wait()
+else:
+    print(os.wait()[1])
 """
 
 
@@ -329,7 +329,7 @@ os.wait()
 def test_an_encoder_that_used_threads_works_after_a_fork(start, tmp_path):
     process = start(sys.executable, "-c", FORK, CUDA_VISIBLE_DEVICES="", NLBANDIT_CACHE=tmp_path)
     _, out, errors = finish(process)
-    assert out == "[True, True]\n", errors
+    assert out == "[True, True]\n0\n", errors
 
 
 def test_no_cache_holds_a_forgotten_text(frozen, monkeypatch, tmp_path):

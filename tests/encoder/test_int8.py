@@ -57,7 +57,9 @@ def test_the_runtime_follows_torchs_threads(rounded, monkeypatch):
     for threads in (3, 1):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         encoder.embed(["late"])
-        assert encoder._int8._session.get_session_options().intra_op_num_threads == threads
+        assert (
+            int8._SESSIONS[encoder._int8][1].get_session_options().intra_op_num_threads == threads
+        )
 
 
 def test_the_embedding_cache_and_a_saved_agent_know_their_arithmetic(frozen, rounded, tmp_path):
