@@ -14,7 +14,7 @@ BATCH = 100
 
 
 class PlainEncoder:
-    """Every text padded to `max_length` or to the `longest`, 100 at a time, through the whole model."""
+    """Every text padded to `max_length` or the `longest`, 100 at a time, through every layer."""
 
     def __init__(self, config: Config, padding: str = "max_length") -> None:
         self.model, self.tokenizer = load_pretrained(config)
