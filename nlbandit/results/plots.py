@@ -98,8 +98,7 @@ def regret_by(runs: Iterable[Run], ax: Axes, key: str, labels: Labels = None) ->
     for name, group in by_name(runs).items():
         if key in (values := varied(group[0])):
             number = isinstance(value := values[key], int | float)
-            # Of a path, the file's name is enough.
-            tick = f"{value:g}" if isinstance(value, float) else re.sub(r".*[/\\]", "", str(value))
+            tick = str(value).removesuffix(".0")
             order[tick] = (not number, value if number else tick)
             line = re.sub(rf"\+{re.escape(key)}-[^+]*", "", name)
             lines.setdefault(line, {})[tick] = [run.avg_regret for run in group]
@@ -111,8 +110,9 @@ def regret_by(runs: Iterable[Run], ax: Axes, key: str, labels: Labels = None) ->
         x = [ticks.index(tick) + aside for tick in shown]
         ax.plot(x, mean, marker="o", ms=4, lw=1.2, label=(labels or {}).get(line, line), **style)
         ax.vlines(x, low, high, color=style["color"], linewidth=1)
-    slant = {"rotation": 30, "ha": "right"} if len("".join(ticks)) > 32 else {}
-    ax.set_xticks(range(len(ticks)), ticks, **slant)  # type: ignore[arg-type]
+    words = [re.sub(r".*[/\\]", "", tick) for tick in ticks]  # of a path, the file's name
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(words)) > 32 else {}
+    ax.set_xticks(range(len(ticks)), words, **slant)
     ax.set(xlabel=key, ylabel="Average regret")
     _legend(ax)
 

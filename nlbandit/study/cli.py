@@ -35,7 +35,7 @@ def study(
         str | None, typer.Option(metavar="DIR", help="The result folder. Default: figures/local.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace runs that had other parameters or data.")
+        bool, typer.Option("--overwrite", help="Replace runs of other parameters, data or code.")
     ] = False,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Runs at a time. Default: one per core and strategy.")
