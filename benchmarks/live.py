@@ -18,15 +18,15 @@ REPEATS = 200
 
 
 def aged(config: Config, encoder: TransformerEncoder, known: "Known", n: int) -> NeuralLinear:
-    """An agent that has made and been paid for `n` decisions, in batches to save time."""
-    agent = NeuralLinear(sorted({label for _, label in known.tickets}), config, encoder=known)
-    tickets = cycle(known.tickets)
+    """An agent that has made `n` decisions and had their rewards, in batches to save time."""
+    agent = NeuralLinear(sorted({label for _, label in known.tickets}), config, encoder=encoder)
+    agent.encoder, tickets = known, cycle(known.tickets)
     for _ in range(n // 500):
         texts, labels = zip(*islice(tickets, 500), strict=True)
         decisions = agent.act(texts)
-        paid = [d.arm == label for d, label in zip(decisions, labels, strict=True)]
-        agent.observe([d.id for d in decisions], paid)
-    agent.encoder = agent.learner.encoder = encoder
+        rewards = [d.arm == label for d, label in zip(decisions, labels, strict=True)]
+        agent.observe([d.id for d in decisions], rewards)
+    agent.encoder = encoder
     return agent
 
 
@@ -42,7 +42,7 @@ class Known:
         if not all(text in self.rows for text in texts):
             return self.encoder.embed(texts)
         rows = torch.stack([torch.from_numpy(self.rows[text]) for text in texts])
-        return (rows + 0.005 * torch.randn(rows.shape, generator=self.rng)).numpy()
+        return (rows + 0.005 * torch.randn(rows.shape, generator=self.rng)).float().numpy()
 
 
 def decide(agent: NeuralLinear, tickets: Tickets) -> Callable[[], None]:

@@ -360,8 +360,18 @@ class NeuralLinear:
                     saved.write(store, self.learner)
 
     @classmethod
-    def load(cls, folder: Folder, *, device: str | None = None, **own: Any) -> Self:
+    def load(
+        cls,
+        folder: Folder,
+        *,
+        device: str | None = None,
+        head: Head | None = None,
+        policy: Policy | None = None,
+        schedule: Schedule | None = None,
+        encoder: Encoder | None = None,
+    ) -> Self:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
+        own = {"head": head, "policy": policy, "schedule": schedule, "encoder": encoder}
         with storage.turn(Path(folder)):
             return cls._restored(saved.read(Path(folder), own, device))
 

@@ -43,7 +43,7 @@ ROLES = tuple(_METHODS)
 # The keys that each built-in part reads.
 _KEYS = {
     "encoder": "encoder tokenizer max_length tail_share chunk_length prefix pooling normalize "
-    "dtype trainable_layers",
+    "start_weight end_weight dtype trainable_layers",
     "head": "eps noise_a0 noise_b0 prior_reward prior_fade kernel_degree max_support half_life",
     "policy": "exploration_scale",
     "schedule": "initial_train_steps initial_train_every min_samples_required_for_training "
