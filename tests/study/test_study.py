@@ -1,6 +1,7 @@
 """The command line, papermill and Dask, as real processes on a very small model."""
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -32,7 +33,9 @@ def strategies(frozen, training, tmp_path_factory):
     """A folder of parameter files, and the results of running them undisturbed in this process."""
     folder, threads = tmp_path_factory.mktemp("strategies"), torch.get_num_threads()
     torch.set_num_threads(1)
-    for name, config in {"still": frozen, "moving": training}.items():
+    (folder / "rules.py").write_text(RULES)  # an own part, to go every way that a run can
+    still = frozen.replace(policy=f"{folder / 'rules.py'}:Fixed", policy_options={"arm": 2})
+    for name, config in {"still": still, "moving": training}.items():
         config = config.replace(name=name, n_seeds=N_SEEDS)
         values = config.model_dump(mode="json", exclude_defaults=True)
         (folder / f"{name}.yaml").write_text(yaml.safe_dump(values))
@@ -54,6 +57,7 @@ def assert_undisturbed(out, strategies):
     expected = strategies / "expected"
     for found, run in zip(load_runs(out), load_runs(expected), strict=True):
         assert found.steps.equals(run.steps) and found.info["phases"] == run.info["phases"]
+        assert found.parts == run.parts and bool(run.parts) == (run.name == "still")
     assert (out / "differences.csv").read_text() == (expected / "differences.csv").read_text()
     summaries = [pd.read_csv(f / "summary.csv").drop(columns="seconds") for f in (out, expected)]
     assert summaries[0].equals(summaries[1])
@@ -168,8 +172,17 @@ def test_one_strategy_fails_and_the_other_finishes_on_single_seeds(start, strate
     out = shutil.copytree(strategies / "expected", tmp_path / "out")
     settings = ["--set", "learning_rate=10", "--set", "n_seeds=2", "--set", "out=out"]
     command = ["nlbandit", "study", strategies, *settings, "--overwrite", "--jobs", 3]
-    code, stdout, stderr = finish(start(*command))
+    # None of these may reach a worker or a kernel.
+    for library in ("seaborn", "joblib"):
+        (tmp_path / f"{library}.py").write_text("raise RuntimeError")
+    (long := tmp_path / ("long" * 40)).mkdir()
+    variables = {"TMPDIR": long, "MPLBACKEND": "none_such", "OMP_NUM_THREADS": None}
+    code, stdout, stderr = finish(start(*command, **variables))
     assert code == 1 and "Traceback" not in stderr
+    assert not re.search(r"still(, seed \d,)? failed", stderr)
+    assert "image/png" in (out / "still.ipynb").read_text()
+    share = max(1, joblib.cpu_count(only_physical_cores=True) // 3)
+    assert load_runs(out)[-1].info["hardware"]["threads"] == share
     assert "moving failed. Training diverged" in stderr and "moving.unfinished.ipynb" in stderr
     # What `moving` was to overwrite is still there, and does not pass for the new result.
     for run, same in zip(
@@ -198,6 +211,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(start, strategie
 
 def test_plain_papermill_reuses_refuses_and_catches_a_misspelt_key(start, strategies, tmp_path):
     notebook, still = ROOT / "notebooks" / "run.ipynb", strategies / "still.yaml"
+    (tmp_path / "seaborn.py").write_text("raise RuntimeError")
     command = ["papermill", notebook, "done.ipynb", "-f", still, "-p", "window_size", "1024"]
     code, _, stderr = finish(start(*command, "-p", "out", "out", "-p", "epz", 2))
     assert code == 1 and stderr.strip().endswith("Did you mean 'eps'?")
@@ -205,31 +219,7 @@ def test_plain_papermill_reuses_refuses_and_catches_a_misspelt_key(start, strate
     command += ["-p", "out", strategies / "expected"]
     code, _, stderr = finish(start(*command, "-p", "eps", 2))
     assert code == 1 and stderr.strip().endswith("or set overwrite.")
-    assert finish(start(*command, "-p", "overwrite", "false"))[0] == 0
-
-
-def test_a_grid_of_own_code_runs_in_any_folder_and_environment(
-    start, frozen, tmp_path
-):
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine" / "rules.py").write_text(RULES)
-    values = frozen.model_dump(mode="json", exclude_defaults=True) | {"policy": "rules.py:Fixed"}
-    (tmp_path / "mine" / "own.yaml").write_text(yaml.safe_dump(values))
-    for library in ("seaborn", "joblib"):
-        (tmp_path / f"{library}.py").write_text("raise RuntimeError")
-    (long := tmp_path / ("long" * 40)).mkdir()
-    command = ["nlbandit", "study", "mine", "--grid", "policy_options.arm=0,2", "--out", "out"]
-    command += ["--set", "n_seeds=2", "--jobs", 3]
-    variables = {"TMPDIR": long, "MPLBACKEND": "none_such", "OMP_NUM_THREADS": None}
-    code, _, stderr = finish(start(*command, **variables))
-    assert code == 0 and "Warning" not in stderr, stderr
-    runs = load_runs(tmp_path / "out")
-    assert [set(run.steps.arm) for run in runs] == [{"billing"}] * 2 + [{"login"}] * 2
-    share = max(1, joblib.cpu_count(only_physical_cores=True) // 3)
-    assert {run.info["hardware"]["threads"] for run in runs} == {share}
-    assert pd.read_csv(tmp_path / "out" / "summary.csv")["policy_options.arm"].tolist() == [0, 2]
-    assert (tmp_path / "out" / "regret_by_policy_options.arm.png").exists()
-    assert "image/png" in (tmp_path / "out" / f"{runs[0].name}.ipynb").read_text()
+    assert finish(start(*command, "-p", "overwrite", "false", MPLBACKEND="none_such"))[0] == 0
 
 
 def test_a_worker_needs_no_file_of_an_own_part(frozen, tmp_path):

@@ -11,6 +11,7 @@ from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import write_report
 from nlbandit.study import run_seeds, sweep
+from nlbandit.study.grid import expand
 
 RULES = """
 import numpy as np
@@ -158,6 +159,16 @@ def test_a_run_with_an_own_object_is_never_reused_as_a_stock_one(config):
     simulate(NeuralLinear(stream.arms, config, encoder=Words()), stream).save(config.out)
     with pytest.raises(BanditError, match="encoder was 'Words"):
         run_seeds(config)
+
+
+def test_a_grid_over_an_own_parts_option_reaches_the_runs_and_the_report(config, tmp_path):
+    (tmp_path / "rules.py").write_text(RULES)
+    values = config.model_dump(mode="json", exclude_defaults=True) | {"policy": "rules.py:Fixed"}
+    (tmp_path / "own.yaml").write_text(json.dumps(values))
+    grid = expand([tmp_path / "own.yaml"], {"n_seeds": 1}, {"policy_options.arm": "0,2"})
+    assert [set(run_seeds(point)[0].steps.arm) for point in grid] == [{"billing"}, {"login"}]
+    assert write_report(config.out)["policy_options.arm"].tolist() == [0, 2]
+    assert (tmp_path / "out" / "regret_by_policy_options.arm.png").exists()
 
 
 def test_released_names_still_import():
