@@ -3,15 +3,18 @@
 import math
 
 import numpy as np
-from scipy.linalg.blas import dtpsv
-from scipy.linalg.lapack import dtrttp
+from scipy.linalg import solve_triangular
+from scipy.linalg.blas import stpsv
 
 from nlbandit.config import Config
+from nlbandit.errors import BanditError
 from nlbandit.head import one_thread
 from nlbandit.protocols import Floats, Ints
 
 BATCH = 64  # an arm is refitted after this many of its rewards, and extended in between
 TOTAL_SUPPORT = 6144  # texts that all arms share, as a decision reads every one
+COMPONENTS = 128  # the kernel's principal components, once there are twice as many rewards
+PROBE = 256  # texts on which the kernel's degree is chosen
 WINDOW = 3000  # settings rest on this many rewards at most, and are renewed at least this often
 BLOCK = 128  # the likelihood treats runs of this many of an arm's rewards as independent
 NOISE_GRID = np.geomspace(0.12, 60, 19)  # noise variance over signal variance
@@ -24,28 +27,28 @@ class Arm:
     """One arm's rewards in bounded memory, and the Cholesky factor of their covariance."""
 
     def __init__(self, width: int) -> None:
-        self.z = self.unit = np.empty((0, width), np.float32)
-        self.reward = self.time = self.weight = self.root = np.empty(0)
+        self.z = self.features = self.root = np.empty((0, width), np.float32)
+        self.reward = self.time = self.weight = np.empty(0)
         self.white = np.empty((0, 3))  # root⁻¹ [reward − level, match with the name], and time
         self.recent: list[Row] = []
-        self.n_fitted: int | None = None  # how many of `recent` are in `root`
+        self.size = -1  # the rows fitted, of the pooled and then the recent; −1 if out of date
 
     def pool(self, limit: int, half_life: float) -> None:
         """Take in the recent rewards. Over the limit, merge the texts whose loss matters least."""
         z, reward, time = zip(*self.recent, strict=True)
         self.z, self.weight = np.vstack([self.z, z]), np.append(self.weight, np.ones(len(z)))
         self.reward, self.time = np.append(self.reward, reward), np.append(self.time, time)
-        self.recent, self.n_fitted = [], None
+        self.recent, self.size = [], -1
         while (excess := len(self.z) - limit) > 0:
             unit = _unit(self.z)
             cosines = unit @ unit.T
             np.fill_diagonal(cosines, -2)
-            weight = self.weight * np.exp2((self.time - self.time.max()) / half_life)
+            weight = self.weight * _fade(self.time - self.time.max(), half_life)
             nearest, kept = cosines.argmax(axis=1), np.ones(len(unit), bool)
             for i in np.argsort(weight * (1 - cosines.max(axis=1)), kind="stable")[:excess]:
                 if kept[j := nearest[i]]:
                     now = max(self.time[i], self.time[j])
-                    own, other = self.weight[[i, j]] * 2 ** ((self.time[[i, j]] - now) / half_life)
+                    own, other = self.weight[[i, j]] * _fade(self.time[[i, j]] - now, half_life)
                     self.z[j] += own / (own + other) * (self.z[i] - self.z[j])
                     self.reward[j] += own / (own + other) * (self.reward[i] - self.reward[j])
                     self.weight[j], self.time[j], kept[i] = own + other, now, False
@@ -61,7 +64,9 @@ class AdaptiveHead:
     """
 
     def __init__(self, config: Config, hope: float = 1.0) -> None:
-        self.config, self.hope = config, float(hope)
+        if not 0 <= hope <= 1:
+            raise BanditError(f"hope is a share, from 0 to 1, not {hope}.")
+        self.config, self.hope = config, hope
         self.half_life = config.half_life or math.inf
         self.reset(np.empty((0, 0)))
 
@@ -69,10 +74,10 @@ class AdaptiveHead:
         self.names, n_arms = priors / (self.config.prior_scale or 1), max(len(priors), 1)
         self.arms, self.counts = [Arm(priors.shape[1]) for _ in priors], np.zeros(len(priors))
         self.limit = min(self.config.max_support, max(TOTAL_SUPPORT // n_arms, 16))
-        # An arm sees about this share of the texts, so only so much should it generalise widely.
-        self.wide = 1 / n_arms
         self.log: list[tuple[int, Row]] = []
         self.n_rewards, self.centre = 0, np.zeros(priors.shape[1], np.float32)
+        self.axes: np.ndarray | None = None
+        self.stale, self.wide, self.degree = set(range(len(priors))), 0.0, 3
         self.level, self.scale, self.eps, self.signal, self.exploration = 0.0, 1.0, 0.5, 0.3, 0.5
         self._latest: tuple[bytes, Floats] | None = None
 
@@ -82,6 +87,7 @@ class AdaptiveHead:
             self.log.append((position, row))
             arm.recent.append(row)
             self.counts[position] += 1
+            self.stale.add(position)
             self.n_rewards, self._latest = self.n_rewards + 1, None
             if len(arm.recent) == BATCH:
                 with one_thread():
@@ -109,28 +115,40 @@ class AdaptiveHead:
         mean, sd = rewards.mean(), math.hypot(*(rewards - rewards.mean())) / len(rewards) ** 0.5
         sd = sd if np.ptp(rewards) else 0.3  # with no differences yet, any unit gives these choices
         y, match = (rewards - mean) / sd, (z * self.names[arms]).sum(axis=1)
-        self.centre = z.sum(axis=0) / (
-            len(z) + 8
-        )  # shrunk, or a first text would be its own centre
+        # Shrunk, or a first text would be its own centre.
+        self.centre, self.axes, self.wide = z.sum(axis=0) / (len(z) + 8), None, 0.0
         with one_thread():
+            if len(z) >= 2 * COMPONENTS and z.shape[1] > COMPONENTS:
+                z0 = z - self.centre
+                self.axes = np.linalg.eigh(z0.T @ z0)[1][:, -COMPONENTS:].copy()
+            self.degree = self._degree(self._features(z[-PROBE:]))
             level, scale, self.eps, signal = self._most_likely(arms, z, match, y, times)
         # From the middle of the rewards' range, a miss repels as much as a hit attracts, so that an
         # arm which fails gives way. That pays only where one reward says much.
         middle = np.clip((y.min() + y.max()) / 2, -1, 1) - scale * match.mean()
         level += self.hope / (1 + self.eps**2) * (middle - level)
         self.level, self.scale, self.signal = mean + sd * level, sd * scale, sd * signal
-        # Explore less where a reward is mostly noise, and where many arms share the texts.
-        self.exploration = (min(1, 8 / len(self.arms)) / (1 + self.eps)) ** 0.5
-        self._latest = None
+        # Noisy rewards need repeated tries and wide averages, if there are few arms to share them.
+        noisy, few = self.eps / (1 + self.eps), 2 / max(len(self.arms), 2)
+        self.exploration, self.wide = noisy * min(2 * few, 1) ** 0.5, noisy * few
+        self.stale, self._latest = set(range(len(self.arms))), None
         for arm in self.arms:
-            arm.n_fitted = None
+            arm.size = -1
         return {
             "prior_reward": float(self.level),
             "prior_scale": float(self.scale),
             "eps": float(self.eps),
+            "kernel_degree": self.degree,
             "noise": float(self.signal * self.eps**0.5),
             "exploration": float(self.exploration),
         }
+
+    def _degree(self, features: np.ndarray) -> int:
+        """The kernel's power: a reward should reach the closest hundredth of texts, and no more."""
+        pairs = (features @ features.T)[np.triu_indices(len(features), 1)]
+        close = np.quantile(pairs, 0.99).clip(0.01, 0.99) if len(features) > 16 else 0.5
+        # The more arms there are, the likelier that each is one kind of text, and smooth.
+        return round(np.clip(math.log(0.04, close), 3, 3 + 3 * min(1, 8 / len(self.arms))))
 
     def _most_likely(
         self, arms: Ints, z: Floats, match: Floats, y: Floats, times: Floats
@@ -138,7 +156,7 @@ class AdaptiveHead:
         """The level, the names' scale, `eps` and the signal's sd. Weak priors steady the start."""
         guess = 4 * np.square(self.names).sum(axis=1).mean()  # names that differ may say more
         columns = np.column_stack([np.ones(len(y)), match, y - guess * match])
-        unit, spectrum = _unit(z - self.centre), np.empty(len(y))
+        unit, spectrum = self._features(z), np.empty(len(y))
         for arm in np.unique(arms):  # one eigendecomposition serves every eps
             own = np.flatnonzero(arms == arm)
             for block in np.array_split(own, math.ceil(len(own) / BLOCK)):
@@ -157,65 +175,73 @@ class AdaptiveHead:
             fits.append((cost, level, max(guess + scale, 0), eps, (variance / (1 + eps)) ** 0.5))
         return min(fits)[1:]
 
-    def _kernel(self, cosines: Floats, gaps: Floats) -> Floats:
+    def _features(self, z: np.ndarray) -> np.ndarray:
+        z = z - self.centre
+        return _unit(z if self.axes is None else z @ self.axes)
+
+    def _kernel(self, cosines: np.ndarray, gaps: Floats) -> np.ndarray:
         """A linear and a local part. Under `half_life`, rewards far apart in time agree less."""
-        local = cosines
-        for _ in range(self.config.kernel_degree - 1):
-            local = local * cosines
-        kernel = (self.wide * cosines + (1 - self.wide) * local).astype(float)
-        return kernel * np.exp2(-abs(gaps) / self.half_life) if self.config.half_life else kernel
+        kernel = (1 - float(self.wide)) * cosines
+        for _ in range(self.degree - 1):
+            kernel *= cosines
+        kernel += float(self.wide) * cosines
+        return kernel * _fade(gaps, self.half_life) if self.config.half_life else kernel
 
     def _fit(self, arm: Arm, name: Floats) -> None:
         """Factor the pooled rewards at once, then add the recent ones row by row."""
-        if arm.n_fitted is None:
-            arm.unit, arm.n_fitted = _unit(arm.z - self.centre), 0
-            kernel = self._kernel(arm.unit @ arm.unit.T, arm.time[:, None] - arm.time)
-            kernel.flat[:: len(kernel) + 1] = 1 + self.eps / arm.weight + JITTER
-            # Packed, so that a new row is appended and a solve reads half the memory.
-            arm.root = dtrttp(np.linalg.cholesky(kernel).T)[0] if len(kernel) else np.empty(0)
-            targets = arm.reward - self.level, arm.z @ name
-            arm.white = np.column_stack([*(_whiten(arm.root, t) for t in targets), arm.time])
-        for z, reward, time in arm.recent[arm.n_fitted :]:
-            unit = _unit(z - self.centre)
-            row = _whiten(arm.root, self._kernel(arm.unit @ unit, time - arm.white[:, 2]))
+        if arm.size < 0:
+            features, arm.size = self._features(arm.z), len(arm.z)
+            kernel = self._kernel(features @ features.T, arm.time[:, None] - arm.time).astype(float)
+            np.fill_diagonal(kernel, 1 + self.eps / arm.weight + JITTER)
+            root, room = np.linalg.cholesky(kernel), ((0, BATCH), (0, 0))
+            targets = np.column_stack([arm.reward - self.level, arm.z @ name])
+            white = np.column_stack([solve_triangular(root, targets, lower=True), arm.time])
+            arm.features, arm.white = np.pad(features, room), np.pad(white, room)
+            # The triangle's rows, end to end: a new one is appended, and a solve reads no zeros.
+            packed = root[np.tri(arm.size, dtype=bool)].astype(np.float32)
+            arm.root = np.pad(packed, (0, BATCH * (arm.size + BATCH)))
+        for z, reward, time in arm.recent[arm.size - len(arm.z) :]:
+            n, features = arm.size, self._features(z)
+            row = self._kernel(arm.features[:n] @ features, time - arm.white[:n, 2])
+            row = stpsv(n, arm.root, row, trans=1) if n else row
             pivot = math.sqrt(1 + self.eps + JITTER - row @ row)
-            white = ([reward - self.level, z @ name] - row @ arm.white[:, :2]) / pivot
-            arm.root = np.concatenate([arm.root, row, [pivot]])
-            arm.unit, arm.white = (
-                np.vstack([arm.unit, unit]),
-                np.vstack([arm.white, [*white, time]]),
-            )
-        arm.n_fitted = len(arm.recent)
+            white = ([reward - self.level, z @ name] - row @ arm.white[:n, :2]) / pivot
+            arm.root[n * (n + 1) // 2 :][: n + 1] = np.append(row, pivot)
+            arm.features[n], arm.white[n], arm.size = features, (*white, time), n + 1
 
     def _beliefs(self, z: Floats) -> Floats:
         """Each arm's mean and sd for one text. A decision asks for both, so the last is kept."""
         if self._latest and self._latest[0] == z.tobytes():
             return self._latest[1]
-        unit = _unit(z.astype(np.float32) - self.centre)
         with one_thread():
-            for arm, name in zip(self.arms, self.names, strict=True):
-                if arm.n_fitted != len(arm.recent):
-                    self._fit(arm, name)
-            white = np.concatenate([arm.white for arm in self.arms])
-            cosines = np.concatenate([arm.unit.dot(unit) for arm in self.arms])
-            row, start = self._kernel(cosines, self.n_rewards - white[:, 2]), 0
-            for arm in self.arms:
-                _whiten(arm.root, row[start : (start := start + len(arm.unit))])
-            match = self.names @ z
-        owner = np.repeat(range(len(self.arms)), [len(arm.unit) for arm in self.arms])
-        learned, matched, known = (
-            np.bincount(owner, row * column, len(self.arms)) for column in (*white.T[:2], row)
-        )
+            for position in self.stale:
+                self._fit(self.arms[position], self.names[position])
+            self.stale.clear()
+            features, match = self._features(z.astype(np.float32)), self.names @ z
+            white = np.concatenate([arm.white[: arm.size] for arm in self.arms])
+            cosines = np.concatenate([arm.features[: arm.size].dot(features) for arm in self.arms])
+            row, sums = (
+                self._kernel(cosines, self.n_rewards - white[:, 2]),
+                np.zeros((3, len(match))),
+            )
+            sizes = np.array([arm.size for arm in self.arms])
+            starts = sizes.cumsum() - sizes
+            for arm, start in zip(self.arms, starts.tolist(), strict=True):
+                if arm.size:  # in place, from `start`; keywords would cost more than the solve
+                    stpsv(arm.size, arm.root, row, 1, start, 0, 1, 0, 1)
+        for total, column in zip(sums, (white[:, 0], white[:, 1], row), strict=True):
+            total[sizes > 0] = np.add.reduceat(row * column, starts[sizes > 0])
+        learned, matched, known = sums
         trust = 1 / (1 + self.counts / (self.config.prior_fade or math.inf))
         mean = self.level + learned + trust * self.scale * (match - matched)
         self._latest = z.tobytes(), np.array([mean, self.signal * np.sqrt((1 - known).clip(min=0))])
         return self._latest[1]
 
 
+def _fade(gaps: Floats, half_life: float) -> np.ndarray:
+    """Half at `half_life`, a sixteenth at twice that. An exponential keeps too much of the old."""
+    return np.exp2(-np.square(gaps / half_life, dtype=np.float32).clip(max=30))
+
+
 def _unit(z: np.ndarray) -> np.ndarray:
-    return z / np.linalg.norm(z, axis=-1, keepdims=True).clip(min=1e-12)
-
-
-def _whiten(root: Floats, vector: Floats) -> Floats:
-    """root⁻¹ vector, in place."""
-    return dtpsv(len(vector), root, vector, trans=1, overwrite_x=1) if len(vector) else vector
+    return z / np.sqrt((z * z).sum(axis=-1, keepdims=True) + 1e-24)

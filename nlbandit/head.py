@@ -26,9 +26,7 @@ def _solve(upper: Floats, right: Floats, transposed: bool = False) -> Floats:
 @lru_cache(maxsize=4)
 def _prior_root(width: int, eps: float) -> Floats:
     """Shared until an arm's first reward, so that idle arms take no memory."""
-    root = np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0, 0.0]))
-    root.flags.writeable = False
-    return root
+    return np.asfortranarray(np.diag([*np.full(width, eps**0.5), 0.0, 0.0]))
 
 
 class LinearArm:
@@ -42,6 +40,7 @@ class LinearArm:
 
     def __init__(self, width: int, eps: float) -> None:
         self.root, self.eps, self.trust = _prior_root(width, eps), eps, 1.0
+        self._own = False  # whether `root` may be overwritten
         self._weights: Floats | None = None
 
     @property
@@ -63,9 +62,8 @@ class LinearArm:
     def update(self, z: Floats, targets: Floats, trust: float) -> None:
         """`targets` holds m and r for each row."""
         rows, self.trust = np.column_stack([z, targets]), trust
-        own = self.root.flags.writeable
-        self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=own)[0]
-        self._weights = None
+        self.root = dtpqrt(0, min(8, len(self.root)), self.root, rows, overwrite_a=self._own)[0]
+        self._weights, self._own = None, True
 
     def fade(self, share: float, trust: float) -> None:
         """Keep this share of every reward's weight, and all of the prior's."""
@@ -85,7 +83,7 @@ class LinearArm:
         return {"root": self.root, "trust": np.array([self.trust])}
 
     def restore(self, state: dict[str, Floats]) -> None:
-        self.root, self._weights = np.asfortranarray(state["root"]), None
+        self.root, self._weights, self._own = np.asfortranarray(state["root"]), None, False
         self.trust = float(state["trust"][0])
 
 

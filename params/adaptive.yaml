@@ -8,7 +8,5 @@ normalize: true
 head: adaptive
 prior_scale: 1 # above 0: use the arms' names. The head finds out how much they say.
 prior_fade: 12 # a name is a first guess: it counts half after this many of the arm's rewards
-kernel_degree: 3
 max_support: 640 # per arm; beyond it, similar texts are pooled
 policy: ucb
-exploration_scale: 0.7 # times the amount that the head chooses

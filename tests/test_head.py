@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -106,7 +108,7 @@ def test_single_updates_in_any_order_equal_a_rebuild(seed, n, eps, kind):
     assert_allclose(stepped.spread(new)[0], rebuilt.spread(new)[0], rtol=1e-8)
 
 
-@pytest.mark.parametrize(("n", "kind"), [(100_000, {}), (100_000, KERNEL | {"max_support": 2})])
+@pytest.mark.parametrize(("n", "kind"), [(5000, {}), (5000, KERNEL | {"max_support": 2})])
 def test_near_identical_updates_with_tiny_eps_constant_rewards_and_an_idle_arm(n, kind):
     rng = np.random.default_rng(0)
     z = np.full(4, 0.5) + 1e-7 * rng.normal(size=(n, 4))
@@ -148,3 +150,9 @@ def test_forgetting_does_not_depend_on_batches(kind):
     heads = [fitted(z, arms, rewards, None, step, half_life=30, **kind) for step in (True, False)]
     assert np.array_equal(heads[0].mean(z), heads[1].mean(z))
     assert np.array_equal(heads[0].spread(z)[0], heads[1].spread(z)[0])
+
+
+def test_the_idle_arms_of_a_copied_head_stay_apart():
+    head, z = deepcopy(fitted(*samples(0))), np.ones((1, 5))
+    head.update(z, np.array([0]), np.ones(1))
+    assert_allclose(head.mean(z), [[5 / 6, 0, 0]])

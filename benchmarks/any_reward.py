@@ -1,0 +1,163 @@
+"""The study of docs/adaptive.md: presets, policies and baselines on each of tasks.py's tasks.
+
+python benchmarks/any_reward.py tune       try Vowpal Wabbit's grid on the tuning splits
+python benchmarks/any_reward.py report     run whatever is missing, a result folder per task
+python benchmarks/any_reward.py publish    boil those folders down to figures/any_reward
+"""
+
+import argparse
+import time
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tasks
+from recording import record
+
+from nlbandit import Config, NeuralLinear, load_runs, simulate
+from nlbandit.data import Stream
+from nlbandit.encoder import CachedEncoder, TransformerEncoder
+from nlbandit.results import Run
+
+TUNING = Path(__file__).with_name("tuning") / "vowpal_wabbit_embeddings.csv"
+ADAPTIVE, STRETCH = Config.load("adaptive"), 250
+POLICIES = ["greedy", "epsilon_greedy", "squarecb", "thompson"]  # `adaptive` itself is UCB
+AGENTS = {name: Config.load(name) for name in ("adaptive", "adaptive_drift", "router")}
+AGENTS |= {policy: ADAPTIVE.replace(name=policy, policy=policy) for policy in POLICIES}
+AGENTS["no_hope"] = AGENTS["greedy"].replace(name="no_hope", head_options={"hope": 0})
+
+MAIN = ["topics", "teams", "clicks", "models"]
+MOVED, CHECKS = ["moved", "moved_corrected"], ["imdb", "uneven"]
+PARTS = {
+    "presets": [*product([*MAIN, "corrected"], ["adaptive"]), *product(MOVED, ["adaptive_drift"])],
+    "fixed": list(product([*MAIN, *CHECKS], ["nearest_name", "best_single_arm"])),
+    "router": list(product([*MAIN, "corrected", *MOVED], ["router"])),
+    "vowpal_wabbit": list(product(MAIN, ["vowpal_wabbit"])),
+    "policies": [*product(MAIN, POLICIES), ("teams", "no_hope")],
+    "forgetting": [*product(MAIN, ["adaptive_drift"]), *product(MOVED, ["adaptive"])],
+    "checks": list(product([*CHECKS, "models_x100"], ["adaptive", "router"])),
+}
+EXPLORE = ["--epsilon 0", "--epsilon 0.03", "--squarecb --gamma_scale 1000"]
+GRID = [f"{e} --cb_type mtr -l {rate}" for e in EXPLORE for rate in (0.003, 0.01, 0.03, 0.1, 0.3)]
+
+
+@cache
+def encoder(source: str, split: str) -> CachedEncoder:
+    """All three presets share one encoder, so each text is embedded once."""
+    if source == "banking77":
+        texts = tasks.topics().texts
+    else:
+        texts = (tasks.models(split) if source == "models" else tasks.reviews(split)).texts
+    return CachedEncoder(TransformerEncoder(ADAPTIVE), texts)
+
+
+def encoder_of(task: str, split: str) -> CachedEncoder:
+    source = task.removesuffix("_x100")
+    return encoder(source, split) if source in ("models", "imdb") else encoder("banking77", "all")
+
+
+def vowpal_wabbit(stream: Stream, z: np.ndarray, match: np.ndarray, options: str) -> list[str]:
+    """`--cb_explore_adf` on the embedding crossed with each arm, and the match with its name."""
+    import vowpalwabbit
+
+    workspace = vowpalwabbit.Workspace(f"--cb_explore_adf -q ua -b 18 --quiet {options}")
+    template = "shared |u " + " ".join(f"{i}:%.4f" for i in range(z.shape[1]))
+    rng, chosen = np.random.default_rng(stream.seed), []
+    for row in range(len(stream)):
+        shared = template % tuple(z[row].tolist())
+        lines = [f"|a arm{k} |m match:{m:.3f}" for k, m in enumerate(match[row].tolist())]
+        chances = np.array(workspace.predict([shared, *lines]))
+        arm = rng.choice(len(chances), p=chances / chances.sum())
+        chosen.append(stream.arms[arm])
+        lines[arm] = f"0:{-stream.reward(row, chosen[-1])}:{chances[arm]} {lines[arm]}"
+        workspace.learn([shared, *lines])
+    return chosen
+
+
+def baseline(name: str, stream: Stream, cached: CachedEncoder, options: str = "") -> Run:
+    started, cpu_started, z = time.perf_counter(), time.process_time(), cached.embed(stream.texts)
+    match = z @ cached.embed([ADAPTIVE.describe(arm) for arm in stream.arms]).T
+    if name == "vowpal_wabbit":
+        chosen = vowpal_wabbit(stream, z, match - match.mean(axis=1, keepdims=True), options)
+    elif name == "nearest_name":
+        chosen = [stream.arms[arm] for arm in match.argmax(axis=1)]
+    else:  # known only in hindsight
+        chosen = [pd.DataFrame(stream.rewards).sum().idxmax()] * len(stream)
+    seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    return record(name, stream, chosen, {"options": options}, *seconds)
+
+
+def tune() -> None:
+    rows = []
+    for task, options in product(MAIN, GRID):
+        stream = tasks.stream(task, 0, "tune")
+        run = baseline("vowpal_wabbit", stream, encoder_of(task, "tune"), options)
+        rows.append({"task": task, "options": options, "avg_regret": round(run.avg_regret, 4)})
+        print(*rows[-1].values(), flush=True)
+    pd.DataFrame(rows).to_csv(TUNING, index=False)
+
+
+def play(task: str, name: str, seed: int) -> Run:
+    stream, cached = tasks.stream(task, seed), encoder_of(task, "report")
+    if name in AGENTS:
+        return simulate(NeuralLinear(stream.arms, AGENTS[name], seed, encoder=cached), stream)
+    if name != "vowpal_wabbit":
+        return baseline(name, stream, cached)
+    tried = pd.read_csv(TUNING).query("task == @task")  # it alone may differ from task to task
+    return baseline(name, stream, cached, tried.options[tried.avg_regret.idxmin()])
+
+
+def report(out: Path, seeds: int, parts: list[str]) -> None:
+    for seed, (task, name) in product(range(seeds), [run for p in parts for run in PARTS[p]]):
+        if not (out / task / name / f"seed-{seed}.json").exists():
+            (run := play(task, name, seed)).save(out / task)
+            print(task, name, seed, f"{run.avg_regret:.4f}", run.info["cpu_seconds"], flush=True)
+
+
+def publish(out: Path, target: Path) -> None:
+    """A row per run, and curves and settings over the seeds. Every step would take megabytes."""
+    rows, curves, tunings = [], [], []
+    for task in sorted(path.name for path in out.iterdir()):
+        for run in load_runs(out / task):
+            key, steps = {"task": task, "name": run.name, "seed": run.seed}, run.steps
+            rows.append(key | {"avg_regret": run.avg_regret, "avg_reward": run.avg_reward})
+            rows[-1]["cpu_seconds"] = round(run.info["cpu_seconds"], 1)
+            steps = steps.assign(
+                **key, step=-(-steps.step // STRETCH) * STRETCH, moved_right=np.nan
+            )
+            if task in MOVED:
+                theirs = tasks.moved(run.seed, Config(dataset="banking77"))[1]
+                steps["moved_right"] = steps.reward.where(theirs)
+                rows[-1]["moved_right"] = steps.moved_right[tasks.MOVE_AFTER :].mean()
+            curves.append(steps[["task", "name", "step", "regret", "moved_right"]])
+            if run.name == "adaptive" and task in MAIN:
+                tunings += [{"task": task, **tuning} for tuning in run.tunings]
+    tables = {
+        "runs": pd.DataFrame(rows).set_index(["task", "name", "seed"]).sort_index(),
+        "curves": pd.concat(curves).groupby(["task", "name", "step"]).mean(),
+        "tunings": pd.DataFrame(tunings).groupby(["task", "after"]).median(),
+    }
+    target.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        table.round(4).to_csv(target / f"{name}.csv")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["tune", "report", "publish"])
+    parser.add_argument("--out", type=Path, default=Path("figures/local/any_reward"))
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    args = parser.parse_args()
+    if args.action == "tune":
+        tune()
+    elif args.action == "report":
+        report(args.out, args.seeds, args.parts)
+    else:
+        publish(args.out, Path("figures/any_reward"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""The tasks of docs/adaptive.md, built from the public files.
+
+python benchmarks/tasks.py FOLDER    write their tables as files that `dataset` takes
+"""
+
+import argparse
+import json
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pooch
+
+from nlbandit import Config, load_stream
+from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
+from nlbandit.log import cache_folder
+
+# Chen, Jiang, Lin, Kwok and Zhang, "RouterDC" (NeurIPS 2024). The files state no licence, so they
+# are downloaded and never committed.
+SCORES_URL = (
+    "https://raw.githubusercontent.com/shuhao02/RouterDC/"
+    "0e63989c5bf4363330b8a4616386e3f7f116d9f8/datasets/split2_model7/"
+)
+SCORES = {
+    "arc_challenge_test.json": "7588fd22f8d7e9adb9ec6ff435a0d3612a56b3192dc3f9ace358c2468a10b1f3",
+    "arc_challenge_train.json": "5ec50e9cd61caf0e3f116b48d00996a3d88ee52b3a0f04797cdfde8e21f8b610",
+    "cmmlu_test.json": "10f175ac68f5163a9572d1d0e203415846264dceb9f56b444a654fff79e19843",
+    "cmmlu_train.json": "6cc4cdba7f5bf9ca6cbb303bac87efded70d3807c17ecbe54424a74d9410b11e",
+    "gsm8k-test.json": "237ccfe4a613a523e48ac92709ddc1a541674c332f9064899cce2cb1dafac3c9",
+    "gsm8k-train.json": "63528cfd7b1860f03bae35e16d4964fe61d4abd3133386c92b22f433a4d4cd75",
+    "humaneval_test.json": "3744fba4a7953206858f601e61b05c1551ca2fbcfac6b14b46fd19e8735f5f68",
+    "humaneval_train.json": "c98f4160c135bfb2e6ee21bed16e23a8e5700148c3ea6f49092ce64c5a8d8de0",
+    "mmlu_test.json": "e560163c00f717a23da5781cf7b76a4050abed0cd75b2244df3fc23d46ea379b",
+    "mmlu_train.json": "f07315933421304572fde4a2751c131757a7a3913ad5dad302390d4ee00e5d7d",
+}
+TEAMS, MOVE_AFTER, MOVED_LENGTH = 8, 4000, 7000
+KEYS: dict[str, dict[str, float]] = {
+    "clicks": {"click_if_right": 0.5, "click_if_wrong": 0.05},
+    "corrected": {"corrections": 1},
+    "moved_corrected": {"corrections": 1},
+}
+
+
+@cache
+def topics() -> Dataset:
+    return load_dataset(Config(dataset="banking77"))
+
+
+def regrouped(teams: np.ndarray, source: str) -> Dataset:
+    """Banking77, with topic i of the sorted names sent to team `teams[i]`."""
+    team = dict(zip(sorted(topics().arms), teams, strict=True))
+    return Dataset(topics().texts, [f"team {team[label]}" for label in topics().labels], source)
+
+
+@cache
+def models(split: str) -> Dataset:
+    """What each of seven language models scored. The training files are the tuning split."""
+    folder = Path(os.environ.get("NLBANDIT_DATA") or cache_folder()) / "llm_scores"
+    texts, table = [], []
+    for name, digest in SCORES.items():
+        if name.endswith("train.json" if split == "tune" else "test.json"):
+            path = pooch.retrieve(SCORES_URL + name, digest, name, folder)
+            # These two hold a share of ten answers. In the others any score above 0 means right.
+            shares = name.startswith(("gsm8k", "humaneval"))
+            for record in json.loads(Path(path).read_bytes()):
+                texts.append(record["question"])
+                scores = record["scores"].items()
+                table.append({model: s if shares else int(s > 0) for model, s in scores})
+    return Dataset.from_table(texts, table, f"RouterDC, {split}")
+
+
+@cache
+def reviews(split: str) -> Dataset:
+    """The same 2,000 reviews for every seed, since they are slow to embed."""
+    part = load_stream(Config(dataset="imdb", split=split, n_samples=2000), seed=0)
+    return Dataset(part.texts, part.labels, part.source)
+
+
+def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
+    """A stream in which three common topics change team, and which of its texts are theirs."""
+    rng, tuning = np.random.default_rng(seed), config.split == "tune"
+    # The report split is 331 texts short of the stream's length, so it draws on all of Banking77.
+    config = config if tuning else config.replace(split="all", n_samples=MOVED_LENGTH)
+    before = rng.permutation(len(topics().arms)) % TEAMS
+    _, counts = np.unique(topics().labels, return_counts=True)
+    movers = rng.choice(np.argsort(-counts, kind="stable")[:20], 3, replace=False)
+    after = before.copy()
+    after[movers] = (before[movers] + rng.integers(1, TEAMS, 3)) % TEAMS
+    old, new = (draw_stream(regrouped(teams, "moved"), config, seed) for teams in (before, after))
+    cut = len(old) * MOVE_AFTER // MOVED_LENGTH
+    stream = replace(old, labels=old.labels[:cut] + new.labels[cut:])
+    return stream, np.array(old.labels) != new.labels
+
+
+def stream(task: str, seed: int, split: str = "report") -> Stream:
+    config = Config(dataset="banking77", split=split, **KEYS.get(task, {}))
+    if task.startswith("moved"):
+        return moved(seed, config)[0]
+    if task == "imdb":
+        return draw_stream(reviews(split), Config(dataset=task, split="all"), seed)
+    if task in ("models", "models_x100"):
+        data = models(split)
+        if task == "models_x100":
+            table = [{arm: 100 * r - 300 for arm, r in row.items()} for row in data.table or ()]
+            data = Dataset.from_table(data.texts, table, data.source)
+        return draw_stream(data, Config(dataset=task, split="all"), seed)
+    if task == "teams":
+        return draw_stream(regrouped(np.arange(77) % TEAMS, task), config, seed)
+    if task == "uneven":  # 20 teams, of one topic to a dozen
+        sizes = [12, 10, 8, 7, 6, 5, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1]
+        teams = np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes))
+        return draw_stream(regrouped(teams, task), config, seed)
+    return draw_stream(topics(), config, seed)
+
+
+def write(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    teams, moving = regrouped(np.arange(77) % TEAMS, "teams"), stream("moved", seed=0)
+    for name, data in {"teams": teams, "moved": moving}.items():
+        table = pd.DataFrame({"text": data.texts, "label": data.labels})
+        table.to_csv(folder / f"{name}.csv", index=False)
+    for split in ("tune", "report"):
+        table = pd.DataFrame({"text": models(split).texts, "scores": models(split).table})
+        table.to_json(folder / f"models_{split}.jsonl", orient="records", lines=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    write(parser.parse_args().folder)
