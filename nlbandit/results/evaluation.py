@@ -64,7 +64,9 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
         _warn(
             f"The agent has learned from {seen} of the log's {len(log)} texts, which flatters it."
         )
-    return Estimate(*_with_interval(terms, rewards, effective), len(log), effective)
+    # The weights show only the unlikely choices that were made. Those that were not weigh as much.
+    worth = min(effective, 2 * len(log) * float(np.quantile(logged, 0.05)))
+    return Estimate(*_with_interval(terms, rewards, worth), len(log), effective)
 
 
 def _with_interval(terms: Floats, rewards: Floats, effective: float) -> tuple[float, float, float]:

@@ -115,6 +115,16 @@ def test_huge_rewards_scale_the_estimate(make_agent, candidate):
     assert huge.ci_high == pytest.approx(plain.ci_high * 1e180)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_the_interval_allows_for_unlikely_choices_that_the_log_missed(make_agent):
+    agent, texts = make_agent(["a", "b"], policy="greedy"), tickets(100)[0]
+    agent.learn(texts, ["a"] * 100, [1] * 100)
+    # Arm a had a chance of 2% on the last 20 rows, and never came. It may earn 0 on all of them.
+    rows = [("a", 1, 1)] * 80 + [("b", 0.96, 0)] * 14 + [("c", 0.02, 0)] * 6
+    log = pd.DataFrame(rows, columns=["arm", "probability", "reward"]).assign(text=texts)
+    assert evaluate(agent, log).ci_low < 0.8
+
+
 def test_warnings(make_agent, candidate):
     with pytest.warns(UserWarning, match="covers this agent's choices poorly"):
         evaluate(candidate, logged(make_agent(policy="greedy")))
