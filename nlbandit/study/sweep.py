@@ -83,8 +83,8 @@ def run_seeds(config: Config, bar: bool = False) -> list[Run]:
     runs = {seed: sweep.finished(seed) for seed in sweep.seeds}
     if missing := [seed for seed in runs if not runs[seed]]:
         play = player(sweep.config, sweep.dataset.pool(sweep.config.split), sweep.code)
-        with tqdm(total=len(missing) * sweep.n_samples, unit=" texts", disable=not bar) as shown:
-            played = count(1)
+        total, played = len(missing) * sweep.n_samples, count(1)
+        with tqdm(total=total, unit=" texts", mininterval=1, smoothing=0, disable=not bar) as shown:
             for seed in missing:
                 runs[seed] = run = play(sweep.stream(seed), lambda _: _report(next(played), shown))
                 sweep.store(run)
