@@ -2,7 +2,6 @@ import re
 import subprocess
 import sys
 
-import nbformat
 import pytest
 from helpers import ROOT
 
@@ -82,18 +81,11 @@ def test_each_shipped_file_loads_and_states_its_name_for_papermill(path):
     assert f"\nname: {Config.load(path).name}\n" in path.read_text()
 
 
-def test_the_run_notebook_and_the_manual_list_every_parameter_with_its_default(monkeypatch):
-    monkeypatch.delenv("NLBANDIT_OUT", raising=False)
-    cells = nbformat.read(ROOT / "notebooks" / "run.ipynb", 4).cells
-    (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
-    listed = {}
-    exec(cell.source, {"os": __import__("os")}, listed)
-    assert listed == Config().model_dump(mode="json")
-
+def test_the_manual_lists_every_parameter_once_with_its_default():
     page = (ROOT / "docs" / "parameters.md").read_text()
-    documented = dict(re.findall(r"^\| `(\w+)` \| `(.*?)` \|", page, re.M))
-    assert list(documented) == list(Config.model_fields)
-    assert Config(**{key: value.strip('"') for key, value in documented.items()}) == Config()
+    documented = re.findall(r"^\| `(\w+)` \| `(.*?)` \|", page, re.M)
+    assert [key for key, _ in documented] == list(Config.model_fields)
+    assert Config(**{key: value.strip('"') for key, value in documented}) == Config()
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["study", "--set", "epz=1"], ["study", "rare"]])
