@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -269,7 +270,7 @@ class NeuralLinear:
         labels = known_arms(arms, names)
         same_length(texts=texts, arms=labels)
         for text, label, z in zip(texts, labels, learner.embed(texts), strict=True):
-            order = np.argsort(-learner.head.mean(z[None])[0], kind="stable")
+            order = np.argsort(-learner.means(z), kind="stable")
             rivals = [names[arm] for arm in order if names[arm] != label][:RIVALS]
             learner.learn(text, dict.fromkeys(rivals, 0.0) | {label: 1.0}, z)
         self._go_on(train)
@@ -278,7 +279,7 @@ class NeuralLinear:
         self, texts: str | Iterable[str], allowed: Iterable[str] | None = None
     ) -> pd.DataFrame:
         """A row per text and arm: the expected reward, its sd, and the chance of being picked."""
-        texts = as_texts(texts)
+        texts = as_texts(texts, ordered=False)
         with self.lock:
             arms, mask, embeddings = self.arms, self._mask(allowed), self.embed(texts)
             rows = list(self.learner.beliefs(embeddings, hasattr(self.head, "spread")))
@@ -424,7 +425,10 @@ class NeuralLinear:
 
     @classmethod
     def _restored(cls, found: saved.Saved) -> Self:
-        agent = cls(found.log.state["arms"], found.config, found.log.state["seed"], **found.parts)
+        state = found.log.state
+        with warnings.catch_warnings():  # the arms may have changed since the config was written
+            warnings.filterwarnings("ignore", "The description of")
+            agent = cls(state["arms"], found.config, state["seed"], **found.parts)
         saved.restore(found, agent.learner)
         return agent
 

@@ -79,10 +79,16 @@ class Learner:
                 raise BanditError("The encoder gave NaN or infinity.")
         return np.concatenate(pieces)[[rows[text] for text in texts]]
 
-    def beliefs(self, embeddings: Floats, needs_sd: bool = False) -> Iterator[Beliefs]:
-        needs_sd = needs_sd or getattr(self.policy, "needs_sd", True)
+    def beliefs(self, embeddings: Floats, needs_sd: bool | None = None) -> Iterator[Beliefs]:
+        """What the head expects of each row. By default it has an sd if the policy needs one."""
+        needs_sd = getattr(self.policy, "needs_sd", True) if needs_sd is None else needs_sd
         for start in range(0, len(embeddings), ROWS):
-            yield from beliefs(self.head, embeddings[start : start + ROWS], needs_sd)
+            head, self.stale = self.head, True  # a head may put off its work until it is asked
+            rows, self.stale = beliefs(head, embeddings[start : start + ROWS], needs_sd), False
+            yield from rows
+
+    def means(self, embedding: Floats) -> Floats:
+        return next(self.beliefs(embedding[None].astype(float), needs_sd=False)).mean
 
     def chances(self, rows: Iterable[Beliefs], allowed: Sequence[Mask]) -> Floats:
         """The policy's chance of picking each arm, (rows, arms)."""
@@ -189,7 +195,7 @@ class Learner:
         window, probe = rows[-(self.config.window_size or 0) :], rows[-DRIFT_PROBE:]
         self.will_reread(texts)
         before, weights = self.embed([texts[row] for row in probe]), trainer.weights()
-        log.undo.append(undo := partial(self._put_back, weights, trainer.state()))
+        log.undo += [self._go_stale, undo := partial(self._put_back, weights, trainer.state())]
         try:
             trainer.start(arms, self.head, width=before.shape[1])
             losses = trainer.fit([texts[row] for row in window], targets[window], arms, n_new)
@@ -251,7 +257,7 @@ class Learner:
         self.stale = True
 
     def _watch(self, sample: Sample) -> None:
-        errors = self.targets([sample]) - self.head.mean(sample.embedding[None].astype(float))
+        errors = self.targets([sample]) - self.means(sample.embedding)
         if np.isfinite(errors).any():
             self._ask_schedule("watch", errors[np.isfinite(errors)])
 

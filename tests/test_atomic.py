@@ -90,6 +90,14 @@ def test_an_interrupted_call_leaves_memory_and_disk_as_they_were(name, tmp_path)
     on_disk()
 
 
+@pytest.mark.parametrize("name", ["act", "observe"])
+def test_a_head_that_tunes_itself_and_works_lazily_survives_interrupts(name):
+    agent = prepared(NeuralLinear(ARMS, Config.load("adaptive"), encoder=Words()))
+    agent.learn(TEXTS[:2], ARMS[:2], [1, 0])
+    stop_everywhere(agent, CALLS[name], 25)
+    assert agent.tunings[3]["after"] == 7 + (name == "observe")
+
+
 def test_an_interrupted_phase_puts_back_the_weights_and_the_schedules_memory(frozen):
     config = frozen.replace(max_steps=2, batch_size=4, learning_rate=0.01)
     agent = prepared(NeuralLinear(ARMS, config, schedule=Surprised(after=6)))

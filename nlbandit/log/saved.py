@@ -78,8 +78,9 @@ def restore(saved: Saved, learner: "Learner") -> None:
         schedule.restore(log.state["schedule"])
     for role, part in saved.given.items():
         fresh[role] = parts.record_of(role, part, saved.config)
-    if "encoder" not in saved.given:
-        fresh["encoder"] = log.state["parts"].get("encoder")
+    if "encoder" not in saved.given:  # it differs from the config's in its folder alone
+        record = log.state["parts"].get("encoder", {})
+        fresh["encoder"] = record if "config" in record else None
     log.set(parts={role: record for role, record in fresh.items() if record})
 
     old = not log.under("description/")
@@ -103,6 +104,8 @@ def restore(saved: Saved, learner: "Learner") -> None:
             trainer.encoder.model.load_state_dict(before, strict=False)
         raise
     learner.log, learner.stale = log, True
+    if "head" in saved.given:  # the caller holds it, so it cannot wait until it is needed
+        learner.catch_up()
     log.clean()
 
 
@@ -118,6 +121,7 @@ def attach(store: storage.Store, learner: "Learner") -> None:
     if not (folder / storage.MANIFEST).exists() or storage.manifest(folder)["format"] == 1:
         write(store, learner)
     log.disk = store.connect()
+    learner.catch_up()
     log.set(parts=log.state["parts"])
     log.commit()
     store.tidy(log)
