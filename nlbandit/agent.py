@@ -3,11 +3,9 @@
 import os
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast, overload
 
@@ -27,7 +25,7 @@ from nlbandit.checks import (
 )
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
-from nlbandit.learner import Diverged, Learner
+from nlbandit.learner import Learner
 from nlbandit.log import Decision, Entry, Log, Phase, compact, saved, storage
 from nlbandit.policy import decide
 from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule
@@ -42,33 +40,11 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def atomic(method: Method) -> Method:
-    """A call that returns has happened whole, and one that raises not at all, save a divergence."""
+    """A call that returns has happened whole, and one that raises has not happened."""
 
     @wraps(method)
     def call(self: "NeuralLinear", /, *args: Any, **kwargs: Any) -> Any:
-        log, undo = self._log, list[Callable[[], object]]()
-        try:
-            with self.lock:
-                if self._store and not self._store.database:
-                    raise BanditError(f"The agent in {self._store.folder} has been closed.")
-                try:
-                    log.begin(undo)
-                    result = method(self, *args, **kwargs)
-                    log.commit()
-                except Diverged:  # the phase has undone itself, and the rewards stay
-                    log.commit()
-                    undo.clear()
-                    raise
-                finally:
-                    if log.unfinished:
-                        log.rollback()
-            return result
-        except BaseException:  # also Ctrl-C on the way out: the caller will send the call again
-            if undo:
-                with self.lock:
-                    if log.undo is undo:
-                        log.rollback()
-            raise
+        return self._log.transact(partial(method, self, *args, **kwargs))
 
     return cast(Method, call)
 
@@ -113,21 +89,11 @@ class NeuralLinear:
         log.commit()
         self._ahead: dict[str, Floats] = {}  # embeddings of texts to come
         self._offers: dict[tuple[str, ...], tuple[str, ...]] = {}  # decisions share equal tuples
-        self.__setstate__({})
+        self._store: storage.Store | None = None
 
     @property
     def lock(self) -> threading.RLock:
-        """Every call takes it, and so finds no half-done call before it."""
-        if self._pid != os.getpid():
-            if self._store:
-                raise BanditError("An open agent cannot cross a fork. Open it in the child.")
-            self.__setstate__({})  # the thread that held the lock may not exist here
-            self._log.undoing = self._log.unfinished
-        if self._log.undoing:
-            with self._lock:
-                if self._log.undoing:  # a second Ctrl-C has cut it short
-                    self._log.rollback()
-        return self._lock
+        return self._log.lock
 
     @property
     def arms(self) -> list[str]:
@@ -349,16 +315,8 @@ class NeuralLinear:
     def save(self, folder: Folder) -> None:
         """Store the whole agent. A crash on the way leaves the folder's earlier agent intact."""
         with self.lock:
-            if not (
-                self._store
-                and self._store.database
-                and self._store.folder == Path(folder).resolve()
-            ):
-                with (
-                    storage.turn(Path(folder), writing=True),
-                    closing(storage.Store(Path(folder))) as store,
-                ):
-                    saved.write(store, self.learner)
+            if not (self._store and self._store.is_open_in(Path(folder))):
+                saved.save(Path(folder), self.learner)
 
     @classmethod
     def load(
@@ -374,7 +332,7 @@ class NeuralLinear:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
         own = {"head": head, "policy": policy, "schedule": schedule, "encoder": encoder}
         with storage.turn(Path(folder)):
-            return cls._restored(saved.read(Path(folder), own, device))
+            return saved.read(cls, Path(folder), own, device)
 
     @classmethod
     def open(
@@ -388,19 +346,8 @@ class NeuralLinear:
         **own: Any,
     ) -> Self:
         """An agent whose every call is on disk when it returns. Given arms, it may be a new one."""
-        folder = Path(folder)
-        if arms is None and not storage.holds_agent(folder):
-            raise BanditError(f"There is no saved agent in {folder}. Pass `arms` to create one.")
-        with storage.turn(folder, writing=True), ExitStack() as on_error:
-            store = on_error.enter_context(closing(storage.Store(folder)))
-            if arms is None or storage.holds_agent(folder):
-                agent = cls._restored(saved.read(folder, own, device, (arms, config, seed)))
-            else:
-                config = (config or Config()).replace(**{"device": device} if device else {})
-                agent = cls(arms, config, seed, **own)
-            saved.attach(store, agent.learner)
-            agent._store = store
-            on_error.pop_all()
+        agent, store = saved.open_or_create(cls, Path(folder), own, device, arms, config, seed)
+        agent._store = store
         return agent
 
     def close(self) -> None:
@@ -416,21 +363,7 @@ class NeuralLinear:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_lock", "_store")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._lock, self._pid = threading.RLock(), os.getpid()
-        self._store: storage.Store | None = None
-
-    @classmethod
-    def _restored(cls, found: saved.Saved) -> Self:
-        state = found.log.state
-        with warnings.catch_warnings():  # the arms may have changed since the config was written
-            warnings.filterwarnings("ignore", "The description of")
-            agent = cls(state["arms"], found.config, state["seed"], **found.parts)
-        saved.restore(found, agent.learner)
-        return agent
+        return vars(self) | {"_store": None}
 
     def _settle(self, decisions: list[Decision]) -> None:
         known = [(d.text, self._log.embedding(d.id)) for d in decisions]

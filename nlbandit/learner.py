@@ -9,17 +9,13 @@ import numpy as np
 
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
-from nlbandit.log import Decision, Entry, Log, Phase, Sample, as_array, compact
+from nlbandit.log import Decision, Entry, Log, Phase, Sample, Survivable, as_array, compact
 from nlbandit.policy import Beliefs, beliefs, decide
 from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule, TrainableEncoder
 from nlbandit.trainer import Trainer
 
 DRIFT_PROBE = 32  # the latest texts, on which a phase's drift is measured
 PIECE, ROWS = 20_000, 1000  # the most texts that the encoder, and the head, get at once
-
-
-class Diverged(BanditError):
-    """A phase failed, and is undone. It counts as run, or every reward would set it off again."""
 
 
 class Learner:
@@ -204,7 +200,8 @@ class Learner:
             trainer.check(window_loss, first=losses[0])
         except BanditError as error:
             undo()
-            raise Diverged(error) from None
+            # It counts as run, or every later reward would set it off again.
+            raise Survivable(error) from None
         self._record_weights(trainer, embeddings)
         moved, length = (np.linalg.norm(z, axis=1) for z in (embeddings[probe] - before, before))
         drift = float(moved.sum() / max(length.sum(), 1e-12))

@@ -2,6 +2,7 @@
 
 from nlbandit.checks import Id
 from nlbandit.log.files import cache_folder, lock, sha256, write_whole
+from nlbandit.log.journal import Survivable
 from nlbandit.log.ledger import Decision, Entry, Log, Phase, Sample, as_array, compact
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Log",
     "Phase",
     "Sample",
+    "Survivable",
     "as_array",
     "cache_folder",
     "compact",

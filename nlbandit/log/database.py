@@ -31,7 +31,7 @@ TABLES = {
 
 class Database:
     def __init__(self, folder: Path, writer: bool = False) -> None:
-        self.folder = folder
+        self.folder, self._closed = folder, False
         self._offers: dict[tuple[str, ...], int] | None = None
         # Only a connection that may write can clear up a rollback journal that a kill left.
         mode = "rwc" if writer else "rw" if (folder / f"{NAME}-journal").exists() else "ro"
@@ -108,6 +108,7 @@ class Database:
         except sqlite3.OperationalError:  # a reader is there, or the disk is full: nothing is lost
             pass
         finally:
+            self._closed = True
             self._db.close()
 
     def _cells(self, table: str, row: Any, offers: dict[tuple[str, ...], int]) -> list[Any]:
@@ -154,6 +155,8 @@ class Database:
         try:
             yield
         except sqlite3.Error as error:
+            if self._closed:
+                raise BanditError(f"The agent in {self.folder} has been closed.") from None
             code = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
             if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 raise damaged(self.folder, f"{NAME}: {error}") from None

@@ -16,6 +16,8 @@ from nlbandit.log.database import damaged
 from nlbandit.log.ledger import Array, Decision, Entry, Log, Phase, Sample, as_array, compact
 from nlbandit.log.storage import verify
 
+WRONG_ENCODER = "This encoder is not the one that the saved agent learned with"
+
 
 def read(folder: Path, manifest: dict[str, Any]) -> tuple[Log, Path | None]:
     """The log, still without embeddings, and the encoder's folder unless it was the user's own."""
@@ -81,4 +83,4 @@ def embed(log: Log, encoder: Callable[[list[str]], Array], config: Config) -> No
         if found.shape == stored.shape:
             fits &= bool(np.linalg.norm(found - stored) <= 0.1 * np.linalg.norm(stored) + 1e-6)
     if not fits:
-        raise BanditError("This encoder is not the one that the saved agent learned with.")
+        raise BanditError(f"{WRONG_ENCODER}.")

@@ -41,6 +41,9 @@ class Store:
         busy = f"The agent in {folder} is open already. Close it, or use `load` to read it."
         self._held.enter_context(lock(folder, busy))
 
+    def is_open_in(self, folder: Path) -> bool:
+        return self.database is not None and self.folder == folder.resolve()
+
     def connect(self) -> Database:
         self.database = self.database or Database(self.folder, writer=True)
         return self.database
