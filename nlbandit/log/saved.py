@@ -66,10 +66,8 @@ def read(
         agent = make(log.state["arms"], config, log.state["seed"], **made)
     learner, fresh = agent.learner, dict[str, Any](agent.parts)
     if schedule is not None:
-        learner.schedule, fresh["schedule"] = (
-            schedule,
-            parts.record_of("schedule", schedule, config),
-        )
+        learner.schedule = schedule
+        fresh["schedule"] = parts.record_of("schedule", schedule, config)
     if "encoder" not in given:  # it differs from the stored record in its folder alone
         fresh["encoder"] = values and records["encoder"]
     log.set(parts={role: record for role, record in fresh.items() if record})
