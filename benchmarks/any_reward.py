@@ -1,6 +1,6 @@
 """The study of docs/adaptive.md: presets, policies and baselines on each of tasks.py's tasks.
 
-python benchmarks/any_reward.py tune       try Vowpal Wabbit's grid on the tuning splits
+python benchmarks/any_reward.py tune       search Vowpal Wabbit's settings on the tuning splits
 python benchmarks/any_reward.py report     run whatever is missing, a result folder per task
 python benchmarks/any_reward.py publish    boil those folders down to figures/any_reward
 """
@@ -10,6 +10,7 @@ import time
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from recording import record
 from nlbandit import Config, NeuralLinear, load_runs, simulate
 from nlbandit.data import Stream
 from nlbandit.encoder import CachedEncoder, TransformerEncoder
+from nlbandit.protocols import Floats
 from nlbandit.results import Run
 
 TUNING = Path(__file__).with_name("tuning") / "vowpal_wabbit_embeddings.csv"
@@ -39,8 +41,10 @@ PARTS = {
     "forgetting": [*product(MAIN, ["adaptive_drift"]), *product(MOVED, ["adaptive"])],
     "checks": list(product([*CHECKS, "models_x100"], ["adaptive", "router"])),
 }
-EXPLORE = ["--epsilon 0", "--epsilon 0.03", "--squarecb --gamma_scale 1000"]
-GRID = [f"{e} --cb_type mtr -l {rate}" for e in EXPLORE for rate in (0.003, 0.01, 0.03, 0.1, 0.3)]
+SHORTLIST = 8  # Vowpal Wabbit chooses among this many best-matching arms, which narrows its search
+RATES = [f"--adaptive -l {rate}" for rate in (0.03, 0.1, 0.3)]
+RATES += [f"--sgd --power_t 0 -l {rate}" for rate in (0.02, 0.1, 0.5)]
+EXPLORE = ["--epsilon 0", "--epsilon 0.05", "--squarecb --gamma_scale 100"]
 
 
 @cache
@@ -58,44 +62,61 @@ def encoder_of(task: str, split: str) -> CachedEncoder:
     return encoder(source, split) if source in ("models", "imdb") else encoder("banking77", "all")
 
 
-def vowpal_wabbit(stream: Stream, z: np.ndarray, match: np.ndarray, options: str) -> list[str]:
+def vowpal_wabbit(
+    stream: Stream, z: Floats, names: Floats, options: str, level: float
+) -> list[str]:
     """`--cb_explore_adf` on the embedding crossed with each arm, and the match with its name."""
     import vowpalwabbit
 
-    workspace = vowpalwabbit.Workspace(f"--cb_explore_adf -q ua -b 18 --quiet {options}")
+    workspace = vowpalwabbit.Workspace(
+        f"--cb_explore_adf --cb_type mtr -q ua -b 18 --quiet {options}"
+    )
     template = "shared |u " + " ".join(f"{i}:%.4f" for i in range(z.shape[1]))
     rng, chosen = np.random.default_rng(stream.seed), []
-    for row in range(len(stream)):
+
+    # It has no prior mean, so it is first taught that a better match earns more.
+    for match in rng.uniform(-0.5, 0.5, 1000):
+        workspace.learn([f"0:{-match}:1 |m match:{10 * match:.3f}"])
+    for row, matches in enumerate(10 * z @ (names - names.mean(axis=0)).T):
         shared = template % tuple(z[row].tolist())
-        lines = [f"|a arm{k} |m match:{m:.3f}" for k, m in enumerate(match[row].tolist())]
+        arms = np.argsort(-matches)[:SHORTLIST]
+        lines = [f"|a arm{arm} |m match:{matches[arm]:.3f}" for arm in arms]
         chances = np.array(workspace.predict([shared, *lines]))
-        arm = rng.choice(len(chances), p=chances / chances.sum())
-        chosen.append(stream.arms[arm])
-        lines[arm] = f"0:{-stream.reward(row, chosen[-1])}:{chances[arm]} {lines[arm]}"
+        k = rng.choice(len(chances), p=chances / chances.sum())
+        chosen.append(stream.arms[arms[k]])
+        lines[k] = f"0:{level - stream.reward(row, chosen[-1])}:{chances[k]} {lines[k]}"
         workspace.learn([shared, *lines])
     return chosen
 
 
-def baseline(name: str, stream: Stream, cached: CachedEncoder, options: str = "") -> Run:
+def baseline(name: str, stream: Stream, cached: CachedEncoder, **settings: Any) -> Run:
     started, cpu_started, z = time.perf_counter(), time.process_time(), cached.embed(stream.texts)
-    match = z @ cached.embed([ADAPTIVE.describe(arm) for arm in stream.arms]).T
+    names = cached.embed([ADAPTIVE.describe(arm) for arm in stream.arms])
     if name == "vowpal_wabbit":
-        chosen = vowpal_wabbit(stream, z, match - match.mean(axis=1, keepdims=True), options)
+        chosen = vowpal_wabbit(stream, z, names, **settings)
     elif name == "nearest_name":
-        chosen = [stream.arms[arm] for arm in match.argmax(axis=1)]
+        chosen = [stream.arms[arm] for arm in (z @ names.T).argmax(axis=1)]
     else:  # known only in hindsight
         chosen = [pd.DataFrame(stream.rewards).sum().idxmax()] * len(stream)
     seconds = time.perf_counter() - started, time.process_time() - cpu_started
-    return record(name, stream, chosen, {"options": options}, *seconds)
+    return record(name, stream, chosen, settings, *seconds)
 
 
 def tune() -> None:
+    """For each task: the best rate, then the best exploration, then the reward that costs 0."""
     rows = []
-    for task, options in product(MAIN, GRID):
-        stream = tasks.stream(task, 0, "tune")
-        run = baseline("vowpal_wabbit", stream, encoder_of(task, "tune"), options)
-        rows.append({"task": task, "options": options, "avg_regret": round(run.avg_regret, 4)})
-        print(*rows[-1].values(), flush=True)
+    for task in MAIN:
+        stream, cached = tasks.stream(task, 0, "tune"), encoder_of(task, "tune")
+        tried, best = {}, (RATES[0], EXPLORE[0], 0.5)
+        for place, values in enumerate([RATES, EXPLORE, [0, 0.25, 0.75]]):
+            for rate, explore, level in [(*best[:place], v, *best[place + 1 :]) for v in values]:
+                if (rate, explore, level) not in tried:
+                    settings = {"options": f"{rate} {explore}", "level": level}
+                    regret = baseline("vowpal_wabbit", stream, cached, **settings).avg_regret
+                    tried[rate, explore, level] = regret
+                    rows.append({"task": task, **settings, "avg_regret": round(regret, 4)})
+                    print(*rows[-1].values(), flush=True)
+            best = min(tried, key=tried.__getitem__)
     pd.DataFrame(rows).to_csv(TUNING, index=False)
 
 
@@ -106,7 +127,8 @@ def play(task: str, name: str, seed: int) -> Run:
     if name != "vowpal_wabbit":
         return baseline(name, stream, cached)
     tried = pd.read_csv(TUNING).query("task == @task")  # it alone may differ from task to task
-    return baseline(name, stream, cached, tried.options[tried.avg_regret.idxmin()])
+    best = tried.loc[tried.avg_regret.idxmin()]
+    return baseline(name, stream, cached, options=best.options, level=float(best.level))
 
 
 def report(out: Path, seeds: int, parts: list[str]) -> None:

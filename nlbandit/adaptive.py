@@ -112,6 +112,9 @@ class AdaptiveHead:
         del self.log[: max(n_rewards - WINDOW - dropped, 0)]  # no later tuning looks further back
         positions, rows = zip(*self.log[: min(n_rewards, WINDOW)], strict=True)
         arms, (z, rewards, times) = np.array(positions), map(np.array, zip(*rows, strict=True))
+        # A correction repeats the text for an arm picked by its reward, which would bias the fit.
+        chosen = np.append(True, (z[1:] != z[:-1]).any(axis=1) | (arms[1:] == arms[:-1]))
+        arms, z, rewards, times = arms[chosen], z[chosen], rewards[chosen], times[chosen]
         mean, sd = rewards.mean(), math.hypot(*(rewards - rewards.mean())) / len(rewards) ** 0.5
         sd = sd if np.ptp(rewards) else 0.3  # with no differences yet, any unit gives these choices
         y, match = (rewards - mean) / sd, (z * self.names[arms]).sum(axis=1)
@@ -172,8 +175,11 @@ class AdaptiveHead:
             level, scale = np.linalg.solve(moments[:2, :2], moments[:2, 2])
             variance = (moments[2, 2] - moments[2, :2] @ [level, scale]) / (len(y) + 2)
             cost = (len(y) + 2) * np.log(variance) + np.log(variances).sum() + np.log(2 * eps) ** 2
-            fits.append((cost, level, max(guess + scale, 0), eps, (variance / (1 + eps)) ** 0.5))
-        return min(fits)[1:]
+            fits.append((cost, level, guess + scale, eps, (variance / (1 + eps)) ** 0.5))
+        _, level, fitted, eps, signal = min(fits)
+        # The log holds mostly good matches, and so underrates names that do say something.
+        scale = max(fitted, min(1.5 * fitted, guess), 0)
+        return level + (fitted - scale) * match.mean(), scale, eps, signal
 
     def _features(self, z: np.ndarray) -> np.ndarray:
         z = z - self.centre
