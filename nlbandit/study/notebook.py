@@ -49,7 +49,8 @@ def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | No
         unfinished.replace(out / f"{name}.ipynb")
         return None
     except papermill.PapermillExecutionError as error:
-        cause = error.evalue if error.ename == "BanditError" else f"{error.ename}: {error.evalue}"
+        ours = "".join(error.traceback).startswith("BanditError")  # as its subclasses show too
+        cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
     except DeadKernelError:
         cause = "Its kernel died: it was killed, or ran out of memory."
     except Exception as error:  # whatever it is, the other strategies go on
