@@ -62,6 +62,7 @@ lower_regret: setup .venv/.rivals
 	$(RERUN) params/lower_regret/tiny_*.yaml $(CACHED)
 	$(RERUN) best $(CACHED) # alone, so that its variants find the embeddings done
 	$(RERUN) params/lower_regret/best_*.yaml $(CACHED)
+	$(RERUN) best_long $(CACHED)
 	$(RIVALS) imdb
 
 many_arms: setup .venv/.rivals
