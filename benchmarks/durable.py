@@ -96,12 +96,14 @@ def kills(scratch: Path, n_kills: str = "200") -> None:
                 call(agent, number)
                 os.write(sender, b".")
         os.close(sender)
-        time.sleep(rng.uniform(0, 0.25))
+        # One kill in five may come while it is still opening.
+        acknowledged = len(os.read(receipts, 1)) if kill % 5 else 0
+        time.sleep(rng.uniform(0, 0.1))
         os.kill(child, signal.SIGKILL)
         if os.waitpid(child, 0)[1] != signal.SIGKILL:
             sys.exit(f"Before kill {kill}, the agent failed by itself.")
         with os.fdopen(receipts, "rb") as pipe:
-            acknowledged = len(pipe.read())
+            acknowledged += len(pipe.read())
         for number in range(done, done := done + acknowledged):
             call(twin, number)
         total += acknowledged

@@ -34,7 +34,7 @@ def test_the_defaults_are_the_original_studys():
         ({"n_samples": 1.5}, "n_samples"),
         ({"eps": 0}, "eps: input should be greater than 0"),
         ({"eps": "nan"}, "eps"),
-        ({"policy": "best"}, "'thompson', 'greedy' or 'ucb'"),
+        ({"policy": "best"}, "'thompson', 'greedy', 'ucb'"),
         ({"name": "../x"}, "names a folder"),
         ({"initial_train_steps": 500}, "set max_steps"),
         ({"kernel_degree": 2}, "normalize"),
