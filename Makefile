@@ -16,9 +16,9 @@ RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
 RIVALS = $(BIN)/python benchmarks/rivals.py report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
-imdb equal_steps lower_regret many_arms calvera: export OMP_NUM_THREADS ?= 1
+imdb equal_steps lower_regret many_arms any_reward calvera: export OMP_NUM_THREADS ?= 1
 
-.PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms calvera
+.PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
 
 study: setup
 	$(STUDY)
@@ -69,6 +69,9 @@ many_arms: setup .venv/.rivals
 	$(RERUN) router $(CACHED)
 	$(RERUN) params/many_arms $(CACHED)
 	$(RIVALS) banking77
+
+any_reward: setup .venv/.rivals
+	$(BIN)/python benchmarks/any_reward.py report --seeds $(SEEDS) --out $(OUT)/$@
 
 calvera: setup .venv/.calvera
 	$(BIN)/python benchmarks/calvera_study.py --out $(OUT)/$@

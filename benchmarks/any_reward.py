@@ -53,7 +53,7 @@ def encoder(source: str, split: str) -> CachedEncoder:
     if source == "banking77":
         texts = tasks.topics().texts
     else:
-        texts = (tasks.models(split) if source == "models" else tasks.reviews(split)).texts
+        texts = (tasks.models(split) if source == "models" else tasks.reviews()).texts
     return CachedEncoder(TransformerEncoder(ADAPTIVE), texts)
 
 

@@ -73,9 +73,9 @@ def models(split: str) -> Dataset:
 
 
 @cache
-def reviews(split: str) -> Dataset:
-    """The same 2,000 reviews for every seed, since they are slow to embed."""
-    part = load_stream(Config(dataset="imdb", split=split, n_samples=2000), seed=0)
+def reviews() -> Dataset:
+    """The same 2,000 reviews of the tuning split for every seed, since they are slow to embed."""
+    part = load_stream(Config(dataset="imdb", split="tune", n_samples=2000), seed=0)
     return Dataset(part.texts, part.labels, part.source)
 
 
@@ -100,7 +100,7 @@ def stream(task: str, seed: int, split: str = "report") -> Stream:
     if task.startswith("moved"):
         return moved(seed, config)[0]
     if task == "imdb":
-        return draw_stream(reviews(split), Config(dataset=task, split="all"), seed)
+        return draw_stream(reviews(), Config(dataset=task, split="all"), seed)
     if task in ("models", "models_x100"):
         data = models(split)
         if task == "models_x100":
