@@ -33,21 +33,23 @@ def timings(scratch: Path, preset: str = "adaptive") -> None:
         Config.load(preset, device="cpu"),
         [*zip(stream.texts, stream.labels, strict=True)],
     )
-    encoder, started = TransformerEncoder(config), time.perf_counter()
+    encoder = TransformerEncoder(config)
     known, fresh = Known(encoder, tickets[:2000]), tickets[2000:]
-    embedding = (time.perf_counter() - started) / 2000 * 50_000
 
     agents = []
     for age in (5000, 50_000):
         agents.append(agent := aged(config, encoder, known, age))
         agent.save(scratch / str(age))
         agents.append(NeuralLinear.open(scratch / str(age)))
+    print("The agents are aged. From here on the machine must be idle.", flush=True)
     works = [decide(agent, iter(fresh)) for agent in agents]
     memory, young, old_memory, old = side_by_side(*works, repeats=REPEATS)
     print(f"{preset}: act + observe takes {memory * 1e3:.1f} ms in memory at 5,000 decisions")
     print(f"opened against in memory: {young / memory:.2f}x, and {old / old_memory:.2f}x at 50,000")
     print(f"opened, 50,000 against 5,000: {old / young:.2f}x")
 
+    (embedding,) = side_by_side(lambda: encoder.embed(stream.texts[:1000]), repeats=1)
+    embedding *= 50
     shutil.copytree(scratch / "50000", scratch / "killed")  # its files as a kill leaves them
     started = time.perf_counter()
     NeuralLinear.open(scratch / "killed").act("Where is my card?")
