@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from nlbandit.cache import CachedEncoder
+from nlbandit.stream import Stream
 from recording import record
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid, cross_val_predict
 from word_bandits import HashedWords, VowpalWabbit
 
 from nlbandit import Config, load_stream
-from nlbandit.cache import CachedEncoder
 from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import Run
-from nlbandit.stream import Stream
 
 TUNING = Path(__file__).with_name("tuning")
 RIVALS = {"vowpal_wabbit": VowpalWabbit, "hashed_words": HashedWords}
