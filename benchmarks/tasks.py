@@ -91,7 +91,9 @@ def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
     after[movers] = (before[movers] + rng.integers(1, TEAMS, 3)) % TEAMS
     old, new = (draw_stream(regrouped(teams, "moved"), config, seed) for teams in (before, after))
     cut = len(old) * MOVE_AFTER // MOVED_LENGTH
-    stream = replace(old, labels=old.labels[:cut] + new.labels[cut:])
+    # One fingerprint for all seeds, or a result folder would take each for another experiment.
+    labels = old.labels[:cut] + new.labels[cut:]
+    stream = replace(old, labels=labels, fingerprint=topics().fingerprint)
     return stream, np.array(old.labels) != new.labels
 
 
