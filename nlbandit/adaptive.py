@@ -60,7 +60,7 @@ class AdaptiveHead:
     """reward = level + scale · match with the arm's name + the arm's own function + noise.
 
     Beliefs depend on the log alone, never on how it was batched or on when they were asked for.
-    `hope` scales how far the level is raised to make untried arms attractive.
+    `hope` scales how far the level moves towards the middle of the rewards' range.
     """
 
     def __init__(self, config: Config, hope: float = 1.0) -> None:
@@ -163,9 +163,8 @@ class AdaptiveHead:
         for arm in np.unique(arms):  # one eigendecomposition serves every eps
             own = np.flatnonzero(arms == arm)
             for block in np.array_split(own, math.ceil(len(own) / BLOCK)):
-                kernel = self._kernel(
-                    unit[block] @ unit[block].T, times[block, None] - times[block]
-                )
+                gaps = times[block, None] - times[block]
+                kernel = self._kernel(unit[block] @ unit[block].T, gaps)
                 spectrum[block], vectors = np.linalg.eigh(kernel)
                 columns[block] = vectors.T @ columns[block]
         fits = []
@@ -226,15 +225,13 @@ class AdaptiveHead:
             features, match = self._features(z.astype(np.float32)), self.names @ z
             white = np.concatenate([arm.white[: arm.size] for arm in self.arms])
             cosines = np.concatenate([arm.features[: arm.size].dot(features) for arm in self.arms])
-            row, sums = (
-                self._kernel(cosines, self.n_rewards - white[:, 2]),
-                np.zeros((3, len(match))),
-            )
+            row = self._kernel(cosines, self.n_rewards - white[:, 2])
             sizes = np.array([arm.size for arm in self.arms])
             starts = sizes.cumsum() - sizes
             for arm, start in zip(self.arms, starts.tolist(), strict=True):
                 if arm.size:  # in place, from `start`; keywords would cost more than the solve
                     stpsv(arm.size, arm.root, row, 1, start, 0, 1, 0, 1)
+        sums = np.zeros((3, len(match)))
         for total, column in zip(sums, (white[:, 0], white[:, 1], row), strict=True):
             total[sizes > 0] = np.add.reduceat(row * column, starts[sizes > 0])
         learned, matched, known = sums
