@@ -77,9 +77,17 @@ def test_it_finds_how_much_the_names_say():
     noise = 0.1 * np.random.default_rng(0).normal(size=len(z))
     for scale in (0, 2):
         rewards = scale * (z * names[arms]).sum(axis=1) + noise
-        assert fitted(z, arms, rewards, names=names)[1]["prior_scale"] == pytest.approx(
-            scale, abs=0.1
-        )
+        found = fitted(z, arms, rewards, names=names)[1]["prior_scale"]
+        assert scale - 0.1 < found < 1.5 * scale + 0.1  # it is raised by up to half
+
+
+def test_corrections_do_not_hide_what_the_names_say():
+    (z, arms, rewards), names = samples(314), samples(3, seed=2)[0]
+    head, plain = fitted(z, arms, rewards, names=names)
+    twice, other = np.repeat(z, 2, axis=0), (arms + 1) % 3
+    head.reset(names)
+    head.update(twice, np.c_[arms, other].ravel(), np.c_[rewards, np.ones(314)].ravel())
+    assert head.tune(628) == plain
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(100, -300), (1e-9, 0), (1e200, 1e201)])
