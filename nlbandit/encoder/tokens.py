@@ -53,7 +53,7 @@ class Tokens:
         fresh = dict(zip(new, chain.from_iterable(parts), strict=True))
         return [fresh[text] if text in fresh else self._kept[text] for text in texts]
 
-    def __contains__(self, text: str) -> bool:
+    def __contains__(self, text: object) -> bool:
         return text in self._kept
 
     def keep(self, texts: Sequence[str]) -> None:
