@@ -44,7 +44,8 @@ ROLES = tuple(_METHODS)
 _KEYS = {
     "encoder": "encoder tokenizer max_length tail_share chunk_length prefix pooling normalize "
     "start_weight end_weight dtype trainable_layers",
-    "head": "eps noise_a0 noise_b0 prior_reward prior_fade kernel_degree max_support half_life",
+    "head": "eps noise_a0 noise_b0 prior_reward prior_scale prior_fade kernel_degree max_support "
+    "half_life",
     "policy": "exploration_scale",
     "schedule": "initial_train_steps initial_train_every min_samples_required_for_training "
     "train_growth train_at",

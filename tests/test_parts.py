@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from nlbandit import BanditError, Config, NeuralLinear, load_stream, simulate
+from nlbandit.adaptive import AdaptiveHead
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.head import BayesianHead
 from nlbandit.policy import UCB, EpsilonGreedy, SquareCB, Thompson
@@ -143,6 +144,16 @@ def test_built_in_parts_come_back_with_their_own_configs(training, tmp_path):
     assert_same(loaded, agent)
     assert loaded.parts == agent.parts and len(loaded.parts) == 4 and len(loaded.phases) == 2
     assert NeuralLinear(ARMS, training, encoder=TransformerEncoder(training)).parts == {}
+
+
+def test_an_adaptive_head_comes_back_with_its_own_prior_scale(tmp_path):
+    config = Config.load("adaptive")
+    head = AdaptiveHead(config.replace(prior_scale=4))
+    agent = NeuralLinear(ARMS, config, head=head, encoder=Words())
+    agent.save(tmp_path)
+    loaded = NeuralLinear.load(tmp_path, encoder=Words())
+    assert loaded.head.config.prior_scale == 4
+    assert_same(loaded, agent)
 
 
 def test_an_encoder_passed_to_load_gets_the_trained_weights_or_is_refused(training, tmp_path):
