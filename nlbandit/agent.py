@@ -164,8 +164,15 @@ class NeuralLinear:
             belief, uniforms = belief.among(mask), self._rng.random(len(mask))[mask]
             chances, arm = decide(self.policy, belief, len(log.samples), uniforms)
             ranking = tuple(offer[arm] for arm in np.argsort(-belief.mean, kind="stable").tolist())
-            known = {"time": time.time(), "mean": float(belief.mean[arm]), "ranking": ranking}
-            decision = Decision(*request, offer, offer[arm], float(chances[arm]), **known)  # type: ignore[arg-type]
+            decision = Decision(
+                *request,
+                allowed=offer,
+                arm=offer[arm],
+                probability=float(chances[arm]),
+                time=time.time(),
+                mean=float(belief.mean[arm]),
+                ranking=ranking,
+            )
             log.enter(Entry(decision, pending=True, embedding=compact(z)))
         log.set(exploration=self._rng.bit_generator.state)
         decisions = [replace(log.find(id).decision, reward=None, right_arm=None) for id in ids]

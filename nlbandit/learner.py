@@ -184,7 +184,8 @@ class Learner:
         log, trainer, arms = self.log, self.ready_trainer(), list(self.arms)
         n_new = len(log.samples) - log.state["last_phase"]
         log.set(last_phase=len(log.samples))
-        texts, targets = [s.text for s in self.samples], self.targets(self.samples)
+        samples = self.samples
+        texts, targets = [sample.text for sample in samples], self.targets(samples)
         rows = np.flatnonzero(np.isfinite(targets).any(axis=1))  # not those of removed arms
         if not len(rows):
             return None

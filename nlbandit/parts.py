@@ -39,7 +39,6 @@ _METHODS = {
     "policy": ("chances",),
     "schedule": ("due",),
 }
-ROLES = tuple(_METHODS)
 # The keys that each built-in part reads.
 _KEYS = {
     "encoder": "encoder tokenizer max_length tail_share chunk_length prefix pooling normalize "
