@@ -42,9 +42,16 @@ PARTS = {
     "checks": list(product([*CHECKS, "models_x100"], ["adaptive", "router"])),
 }
 SHORTLIST = 8  # Vowpal Wabbit chooses among this many best-matching arms, which narrows its search
-RATES = [f"--adaptive -l {rate}" for rate in (0.03, 0.1, 0.3)]
-RATES += [f"--sgd --power_t 0 -l {rate}" for rate in (0.02, 0.1, 0.5)]
-EXPLORE = ["--epsilon 0", "--epsilon 0.05", "--squarecb --gamma_scale 100"]
+TRIALS = 70  # per task
+SEARCH: dict[str, list[Any]] = {
+    "update": ["--adaptive", "--sgd --power_t 0"],
+    "rate": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1],
+    "terms": ["", "--noconstant --ignore_linear a --ignore_linear u"],
+    "explore": ["--epsilon 0", "--epsilon 0.02", "--squarecb --gamma_scale 1000"],
+    "level": [0, 0.1, 0.25, 0.5, 0.75],  # the reward that costs 0
+    "match": [1, 3, 10],  # the unit of the match with an arm's name
+    "centre": [False, True],
+}
 
 
 @cache
@@ -62,22 +69,24 @@ def encoder_of(task: str, split: str) -> CachedEncoder:
     return encoder(source, split) if source in ("models", "imdb") else encoder("banking77", "all")
 
 
-def vowpal_wabbit(
-    stream: Stream, z: Floats, names: Floats, options: str, level: float
-) -> list[str]:
+def vowpal_wabbit(stream: Stream, z: Floats, names: Floats, **settings: Any) -> list[str]:
     """`--cb_explore_adf` on the embedding crossed with each arm, and the match with its name."""
     import vowpalwabbit
 
+    options = "{update} -l {rate} {terms} {explore}".format(**settings)
     workspace = vowpalwabbit.Workspace(
         f"--cb_explore_adf --cb_type mtr -q ua -b 18 --quiet {options}"
     )
+    level, unit, all_matches = settings["level"], settings["match"], z @ (names - names.mean(0)).T
+    if settings["centre"]:
+        z = z - z.mean(axis=0)
     template = "shared |u " + " ".join(f"{i}:%.4f" for i in range(z.shape[1]))
     rng, chosen = np.random.default_rng(stream.seed), []
 
     # It has no prior mean, so it is first taught that a better match earns more.
     for match in rng.uniform(-0.5, 0.5, 1000):
-        workspace.learn([f"0:{-match}:1 |m match:{10 * match:.3f}"])
-    for row, matches in enumerate(10 * z @ (names - names.mean(axis=0)).T):
+        workspace.learn([f"0:{-match}:1 |m match:{unit * match:.3f}"])
+    for row, matches in enumerate(unit * all_matches):
         shared = template % tuple(z[row].tolist())
         arms = np.argsort(-matches)[:SHORTLIST]
         lines = [f"|a arm{arm} |m match:{matches[arm]:.3f}" for arm in arms]
@@ -103,20 +112,20 @@ def baseline(name: str, stream: Stream, cached: CachedEncoder, **settings: Any) 
 
 
 def tune() -> None:
-    """For each task: the best rate, then the best exploration, then the reward that costs 0."""
-    rows = []
+    """For each task: half the trials at random, then one or two changes to the best so far."""
+    rows, rng = [], np.random.default_rng(0)
     for task in MAIN:
         stream, cached = tasks.stream(task, 0, "tune"), encoder_of(task, "tune")
-        tried, best = {}, (RATES[0], EXPLORE[0], 0.5)
-        for place, values in enumerate([RATES, EXPLORE, [0, 0.25, 0.75]]):
-            for rate, explore, level in [(*best[:place], v, *best[place + 1 :]) for v in values]:
-                if (rate, explore, level) not in tried:
-                    settings = {"options": f"{rate} {explore}", "level": level}
-                    regret = baseline("vowpal_wabbit", stream, cached, **settings).avg_regret
-                    tried[rate, explore, level] = regret
-                    rows.append({"task": task, **settings, "avg_regret": round(regret, 4)})
-                    print(*rows[-1].values(), flush=True)
-            best = min(tried, key=tried.__getitem__)
+        tried: dict[tuple[Any, ...], float] = {}
+        while len(tried) < TRIALS:
+            settings = {key: values[rng.integers(len(values))] for key, values in SEARCH.items()}
+            if len(tried) >= TRIALS / 2:
+                best = dict(zip(SEARCH, min(tried, key=tried.__getitem__), strict=True))
+                settings = best | {key: settings[key] for key in rng.choice(list(SEARCH), 2)}
+            if (trial := tuple(settings.values())) not in tried:
+                tried[trial] = baseline("vowpal_wabbit", stream, cached, **settings).avg_regret
+                rows.append({"task": task, **settings, "avg_regret": round(tried[trial], 4)})
+                print(*rows[-1].values(), flush=True)
     pd.DataFrame(rows).to_csv(TUNING, index=False)
 
 
@@ -126,9 +135,9 @@ def play(task: str, name: str, seed: int) -> Run:
         return simulate(NeuralLinear(stream.arms, AGENTS[name], seed, encoder=cached), stream)
     if name != "vowpal_wabbit":
         return baseline(name, stream, cached)
-    tried = pd.read_csv(TUNING).query("task == @task")  # it alone may differ from task to task
-    best = tried.loc[tried.avg_regret.idxmin()]
-    return baseline(name, stream, cached, options=best.options, level=float(best.level))
+    tried = pd.read_csv(TUNING, keep_default_na=False).query("task == @task")
+    best = tried.nsmallest(1, "avg_regret")[list(SEARCH)]  # it alone may differ from task to task
+    return baseline(name, stream, cached, **best.to_dict("records")[0])
 
 
 def report(out: Path, seeds: int, parts: list[str]) -> None:
