@@ -14,7 +14,7 @@ from nlbandit.protocols import Floats, Ints
 BATCH = 64  # an arm is refitted after this many of its rewards, and extended in between
 TOTAL_SUPPORT = 6144  # texts that all arms share, as a decision reads every one
 COMPONENTS = 128  # the kernel's principal components, once there are twice as many rewards
-PROBE = 256  # texts on which the kernel's degree is chosen
+NARROW = 12  # rewards per arm, from which on each needs to reach less far
 WINDOW = 3000  # settings rest on this many rewards at most, and are renewed at least this often
 BLOCK = 128  # the likelihood treats runs of this many of an arm's rewards as independent
 NOISE_GRID = np.geomspace(0.12, 60, 19)  # noise variance over signal variance
@@ -120,11 +120,11 @@ class AdaptiveHead:
         y, match = (rewards - mean) / sd, (z * self.names[arms]).sum(axis=1)
         # Shrunk, or a first text would be its own centre.
         self.centre, self.axes, self.wide = z.sum(axis=0) / (len(z) + 8), None, 0.0
+        self.degree = 3 if n_rewards < NARROW * len(self.arms) else 4
         with one_thread():
             if len(z) >= 2 * COMPONENTS and z.shape[1] > COMPONENTS:
                 z0 = z - self.centre
                 self.axes = np.linalg.eigh(z0.T @ z0)[1][:, -COMPONENTS:].copy()
-            self.degree = self._degree(self._features(z[-PROBE:]))
             level, scale, self.eps, signal = self._most_likely(arms, z, match, y, times)
         # From the middle of the rewards' range, a miss repels as much as a hit attracts, so that an
         # arm which fails gives way. That pays only where one reward says much.
@@ -145,13 +145,6 @@ class AdaptiveHead:
             "noise": float(self.signal * self.eps**0.5),
             "exploration": float(self.exploration),
         }
-
-    def _degree(self, features: np.ndarray) -> int:
-        """The kernel's power: a reward should reach the closest hundredth of texts, and no more."""
-        pairs = (features @ features.T)[np.triu_indices(len(features), 1)]
-        close = np.quantile(pairs, 0.99).clip(0.01, 0.99) if len(features) > 16 else 0.5
-        # The more arms there are, the likelier that each is one kind of text, and smooth.
-        return round(np.clip(math.log(0.04, close), 3, 3 + 3 * min(1, 8 / len(self.arms))))
 
     def _most_likely(
         self, arms: Ints, z: Floats, match: Floats, y: Floats, times: Floats
@@ -185,11 +178,12 @@ class AdaptiveHead:
         return _unit(z if self.axes is None else z @ self.axes)
 
     def _kernel(self, cosines: np.ndarray, gaps: Floats) -> np.ndarray:
-        """A linear and a local part. Under `half_life`, rewards far apart in time agree less."""
-        kernel = (1 - float(self.wide)) * cosines
+        """Local, linear and constant. Under `half_life`, rewards far apart in time agree less."""
+        linear, constant = 0.75 * float(self.wide), 0.25 * float(self.wide)
+        kernel = (1 - linear - constant) * cosines
         for _ in range(self.degree - 1):
             kernel *= cosines
-        kernel += float(self.wide) * cosines
+        kernel += linear * cosines + constant
         return kernel * _fade(gaps, self.half_life) if self.config.half_life else kernel
 
     def _fit(self, arm: Arm, name: Floats) -> None:

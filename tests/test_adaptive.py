@@ -38,7 +38,8 @@ def test_under_its_cap_it_is_an_exact_gaussian_process(half_life):
     assert len(own) > BATCH  # so that some rewards were factored at once, and some row by row
     x, times = np.vstack([z[own], new]), np.r_[own, [250] * 5]
     unit = (x - head.centre) / np.linalg.norm(x - head.centre, axis=1, keepdims=True)
-    kernel = head.wide * unit @ unit.T + (1 - head.wide) * (unit @ unit.T) ** head.degree
+    cosines = unit @ unit.T
+    kernel = head.wide * (0.75 * cosines + 0.25) + (1 - head.wide) * cosines**head.degree
     kernel *= 0.5 ** ((times[:, None] - times) / (half_life or np.inf)) ** 2
     prior = head.level + head.scale * x @ names[1] / (1 + len(own) / CONFIG.prior_fade)
     gain = kernel[-5:, :-5] @ np.linalg.inv(
