@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,9 +25,11 @@ ARITHMETIC = "onnx-int8-2"  # part of the caches' keys: change it with anything 
 # Unless this is set before its import, ONNX Runtime reports its use to Microsoft (its Privacy.md).
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Sessions are held apart from their models: they cannot be pickled, nor outlive a fork.
-_SESSIONS: WeakKeyDictionary["Int8Model", tuple[int, Any]] = WeakKeyDictionary()
+_SESSIONS: WeakKeyDictionary["Int8Model", dict[int, Any]] = WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_SESSIONS.clear)
+
+Runner = Callable[[Ids], NDArray[np.float32]]
 
 
 class Int8Model:
@@ -37,27 +40,25 @@ class Int8Model:
         path = cache_folder() / "int8" / f"{key}.onnx"
         try:
             self._graph = path.read_bytes()
-            self._open()
+            self.runner(torch.get_num_threads())
         except Exception:  # absent or damaged; the runtime's errors share no other base class
             self._graph = _convert(model, first_only)
             write_whole(path, self._graph)
 
-    def __call__(self, ids: Ids) -> NDArray[np.float32]:
-        threads, session = _SESSIONS.get(self, (0, None))
-        if threads != torch.get_num_threads():
-            session = self._open()
-        return session.run(None, {"ids": ids[None].astype(np.int64)})[0][0]
+    def runner(self, threads: int) -> Runner:
+        """From one text's ids to its last hidden states, each call on this many threads."""
+        sessions = _SESSIONS.setdefault(self, {})
+        session = sessions[threads] = sessions.get(threads) or self._open(threads)
+        return lambda ids: session.run(None, {"ids": ids[None].astype(np.int64)})[0][0]
 
-    def _open(self) -> Any:
+    def _open(self, threads: int) -> Any:
         import onnxruntime  # here, so that float32 never waits for it
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
         # Between calls the head needs the cores, so the threads must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
-        _SESSIONS[self] = options.intra_op_num_threads, session
-        return session
+        return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
 
 
 class _Attention(torch.autograd.Function):

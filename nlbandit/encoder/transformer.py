@@ -3,6 +3,8 @@
 import shutil
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from torch.nn import functional as F
 from nlbandit.config import Config
 from nlbandit.encoder import bert, pretrained
 from nlbandit.encoder.frozen import FrozenLayers
-from nlbandit.encoder.int8 import Int8Model
+from nlbandit.encoder.int8 import Int8Model, Runner
 from nlbandit.encoder.pretrained import first_line, load_pretrained, pick_device, quiet
 from nlbandit.encoder.tokens import Ids, Tokens
 from nlbandit.errors import BanditError
@@ -55,8 +57,14 @@ class TransformerEncoder:
     def embed(self, texts: Sequence[str]) -> Floats:
         embeddings = np.empty((len(texts), self.model.config.hidden_size))
         if self._int8:
-            for row, ids in enumerate(self.tokens(texts)):
-                embeddings[row] = self._embed_int8(self._int8, self.tokens.chunks(ids))
+            threads, ids = torch.get_num_threads(), self.tokens(texts)
+            if len(texts) < 2 * threads:
+                for row, text in enumerate(ids):
+                    embeddings[row] = self._embed_int8(self._int8.runner(threads), text)
+            else:  # a text to each thread is faster than all threads on each text, and rounds alike
+                with ThreadPoolExecutor(threads) as pool:
+                    embed = partial(self._embed_int8, self._int8.runner(1))
+                    embeddings[:] = list(pool.map(embed, ids))
             return embeddings
         with torch.inference_mode():
             for rows, batch in self.batches(texts):
@@ -120,7 +128,8 @@ class TransformerEncoder:
         layers = self.config.trainable_layers or layout.num_hidden_layers
         return min(tokens, (CPU_STATES if on_cpu else GPU_STATES) // (layers * layout.hidden_size))
 
-    def _embed_int8(self, model: Int8Model, chunks: list[Ids]) -> np.ndarray:
+    def _embed_int8(self, model: Runner, text: Ids) -> np.ndarray:
+        chunks = self.tokens.chunks(text)
         if self.config.pooling == "cls":
             pooled = [model(ids)[0] for ids in chunks]
         else:

@@ -52,14 +52,13 @@ def test_new_weights_in_the_same_folder_are_converted_anew(rounded, tmp_path):
     assert_allclose(TransformerEncoder(config).embed(["late"]), before + 1, atol=1e-5)
 
 
-def test_the_runtime_follows_torchs_threads(rounded, monkeypatch):
-    encoder = TransformerEncoder(rounded)
-    for threads in (3, 1):
-        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        encoder.embed(["late"])
-        assert (
-            int8._SESSIONS[encoder._int8][1].get_session_options().intra_op_num_threads == threads
-        )
+def test_the_runtime_follows_torchs_threads_and_rounds_alike_on_any_number(rounded, monkeypatch):
+    encoder, (texts, _) = TransformerEncoder(rounded), tickets(12)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert_array_equal([encoder.embed([text])[0] for text in texts], encoder.embed(texts))
+    for threads in (3, 1):  # all on a lone text, and one on each of many
+        options = int8._SESSIONS[encoder._int8][threads].get_session_options()
+        assert options.intra_op_num_threads == threads
 
 
 def test_the_embedding_cache_and_a_saved_agent_know_their_arithmetic(frozen, rounded, tmp_path):
