@@ -25,7 +25,8 @@ study: setup
 
 # Two workers of one thread. A file stays on one worker, since a notebook's cells share a kernel.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval -n 2 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests/startup" \
+		$(BIN)/pytest --nbval -n 2 --dist loadfile --no-loadscope-reorder
 
 # The whole checkout is served, so that the notebooks' links to docs/ work.
 lab: setup
@@ -34,9 +35,11 @@ lab: setup
 
 setup: $(READY)
 
+# pip would compile on one core. A few packages ship .py files that are not meant to compile.
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements.txt
+	$(BIN)/python -m compileall -qq -j 0 .venv || true
 	touch $@
 
 lint: setup
