@@ -154,7 +154,8 @@ def publish(out: Path, target: Path) -> None:
         for run in load_runs(out / task):
             key, steps = {"task": task, "name": run.name, "seed": run.seed}, run.steps
             rows.append(key | {"avg_regret": run.avg_regret, "avg_reward": run.avg_reward})
-            rows[-1]["cpu_seconds"] = round(run.info["cpu_seconds"], 1)
+            embedding = len(steps) * encoder_of(task, "report").cpu_seconds  # the run's share
+            rows[-1]["cpu_seconds"] = round(run.info["cpu_seconds"] + embedding, 1)
             steps = steps.assign(
                 **key, step=-(-steps.step // STRETCH) * STRETCH, moved_right=np.nan
             )
