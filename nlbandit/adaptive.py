@@ -15,6 +15,8 @@ BATCH = 64  # an arm is refitted after this many of its rewards, and extended in
 TOTAL_SUPPORT = 6144  # texts that all arms share, as a decision reads every one
 COMPONENTS = 128  # the kernel's principal components, once there are twice as many rewards
 NARROW = 12  # rewards per arm, from which on each needs to reach less far
+PLENTY = 100  # rewards per arm at which half of the kernel's constant part is in use
+DOUBT = 3  # standard errors of an arm's average that the policy sees, besides the text's own sd
 WINDOW = 3000  # settings rest on this many rewards at most, and are renewed at least this often
 BLOCK = 128  # the likelihood treats runs of this many of an arm's rewards as independent
 NOISE_GRID = np.geomspace(0.12, 60, 19)  # noise variance over signal variance
@@ -77,7 +79,8 @@ class AdaptiveHead:
         self.log: list[tuple[int, Row]] = []
         self.n_rewards, self.centre = 0, np.zeros(priors.shape[1], np.float32)
         self.axes: np.ndarray | None = None
-        self.stale, self.wide, self.degree = set(range(len(priors))), 0.0, 3
+        self.stale, self.degree = set(range(len(priors))), 3
+        self.linear = self.constant = 0.0
         self.level, self.scale, self.eps, self.signal, self.exploration = 0.0, 1.0, 0.5, 0.3, 0.5
         self._latest: tuple[bytes, Floats] | None = None
 
@@ -98,6 +101,8 @@ class AdaptiveHead:
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         sd = np.array([self._beliefs(z)[1] for z in embeddings]).reshape(-1, len(self.arms))
+        # A new text's sd is much the same for all arms, so alone it would not save an unlucky one.
+        sd = sd + DOUBT * self.signal * np.sqrt(self.eps / (self.counts + 1))
         return self.exploration * sd, np.full(len(self.arms), np.inf)
 
     def tuning_point(self, n_rewards: int) -> int:
@@ -119,8 +124,9 @@ class AdaptiveHead:
         sd = sd if np.ptp(rewards) else 0.3  # with no differences yet, any unit gives these choices
         y, match = (rewards - mean) / sd, (z * self.names[arms]).sum(axis=1)
         # Shrunk, or a first text would be its own centre.
-        self.centre, self.axes, self.wide = z.sum(axis=0) / (len(z) + 8), None, 0.0
-        self.degree = 3 if n_rewards < NARROW * len(self.arms) else 4
+        self.centre, self.axes = z.sum(axis=0) / (len(z) + 8), None
+        per_arm, self.linear, self.constant = n_rewards / len(self.arms), 0.0, 0.0
+        self.degree, reach = (3, 3) if per_arm < NARROW else (4, 1)
         with one_thread():
             if len(z) >= 2 * COMPONENTS and z.shape[1] > COMPONENTS:
                 z0 = z - self.centre
@@ -133,7 +139,10 @@ class AdaptiveHead:
         self.level, self.scale, self.signal = mean + sd * level, sd * scale, sd * signal
         # Noisy rewards need repeated tries and wide averages, if there are few arms to share them.
         noisy, few = self.eps / (1 + self.eps), 2 / max(len(self.arms), 2)
-        self.exploration, self.wide = noisy * min(2 * few, 1) ** 0.5, noisy * few
+        self.exploration, wide = noisy * min(2 * few, 1) ** 0.5, float(min(reach * noisy * few, 1))
+        # From a few rewards, a constant would hold one miss against an arm for every text.
+        self.constant = wide / 4 * per_arm / (per_arm + PLENTY)
+        self.linear = wide - self.constant
         self.stale, self._latest = set(range(len(self.arms))), None
         for arm in self.arms:
             arm.size = -1
@@ -179,11 +188,10 @@ class AdaptiveHead:
 
     def _kernel(self, cosines: np.ndarray, gaps: Floats) -> np.ndarray:
         """Local, linear and constant. Under `half_life`, rewards far apart in time agree less."""
-        linear, constant = 0.75 * float(self.wide), 0.25 * float(self.wide)
-        kernel = (1 - linear - constant) * cosines
+        kernel = (1 - self.linear - self.constant) * cosines
         for _ in range(self.degree - 1):
             kernel *= cosines
-        kernel += linear * cosines + constant
+        kernel += self.linear * cosines + self.constant
         return kernel * _fade(gaps, self.half_life) if self.config.half_life else kernel
 
     def _fit(self, arm: Arm, name: Floats) -> None:

@@ -4,7 +4,7 @@ from helpers import ARMS, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 
 from nlbandit import BanditError, Config, NeuralLinear
-from nlbandit.adaptive import BATCH, JITTER, WINDOW, AdaptiveHead
+from nlbandit.adaptive import BATCH, DOUBT, JITTER, WINDOW, AdaptiveHead
 
 CONFIG = Config.load("adaptive")
 
@@ -39,7 +39,8 @@ def test_under_its_cap_it_is_an_exact_gaussian_process(half_life):
     x, times = np.vstack([z[own], new]), np.r_[own, [250] * 5]
     unit = (x - head.centre) / np.linalg.norm(x - head.centre, axis=1, keepdims=True)
     cosines = unit @ unit.T
-    kernel = head.wide * (0.75 * cosines + 0.25) + (1 - head.wide) * cosines**head.degree
+    local = 1 - head.linear - head.constant
+    kernel = head.constant + head.linear * cosines + local * cosines**head.degree
     kernel *= 0.5 ** ((times[:, None] - times) / (half_life or np.inf)) ** 2
     prior = head.level + head.scale * x @ names[1] / (1 + len(own) / CONFIG.prior_fade)
     gain = kernel[-5:, :-5] @ np.linalg.inv(
@@ -49,6 +50,7 @@ def test_under_its_cap_it_is_an_exact_gaussian_process(half_life):
         head.mean(new)[:, 1], prior[-5:] + gain @ (rewards[own] - prior[:-5]), atol=1e-4
     )
     sd = head.signal * np.sqrt(1 - np.diag(gain @ kernel[:-5, -5:]))
+    sd += DOUBT * head.signal * np.sqrt(head.eps / (len(own) + 1))
     assert_allclose(head.spread(new)[0][:, 1], head.exploration * sd, rtol=1e-3)
 
 
@@ -71,6 +73,14 @@ def test_it_finds_the_noise_and_explores_more_under_it():
     quiet, noisy = (fitted(*samples(720, noise=noise))[1] for noise in (0.2, 1.0))
     assert 0.1 < quiet["noise"] < 0.25 and 0.85 < noisy["noise"] < 1.15
     assert noisy["exploration"] > 2 * quiet["exploration"]
+
+
+def test_an_arm_that_was_unlucky_at_first_is_tried_again():
+    rng = np.random.default_rng(0)
+    z, arms = samples(770)[0], np.r_[[0] * 10, np.tile([1, 2], 355)]
+    rewards = np.r_[[0] * 7, [1] * 3, rng.random(710) < 0.55]
+    head, _ = fitted(z[:720], arms, rewards)
+    assert ((head.mean(z[720:]) + head.spread(z[720:])[0]).argmax(axis=1) == 0).mean() > 0.9
 
 
 def test_it_finds_how_much_the_names_say():
