@@ -40,7 +40,7 @@ _METHODS = {
     "schedule": ("due",),
 }
 # The keys that each built-in part reads.
-_KEYS = {
+KEYS = {
     "encoder": "encoder tokenizer max_length tail_share chunk_length prefix pooling normalize "
     "start_weight end_weight dtype trainable_layers",
     "head": "eps noise_a0 noise_b0 prior_reward prior_scale prior_fade kernel_degree max_support "
@@ -125,7 +125,7 @@ def record_of(role: str, part: Any, config: Config) -> dict[str, Any] | None:
     made: Config = getattr(part, "config", config)
     if role in PARTS:
         made = made.model_copy(update={role: name, f"{role}_options": options})
-    keys = {role, f"{role}_options", *_KEYS[role].split()}
+    keys = {role, f"{role}_options", *KEYS[role].split()}
     values = made.model_dump(mode="json", include=keys)
     if values == config.model_dump(mode="json", include=keys):
         return None

@@ -12,11 +12,11 @@ from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
 from nlbandit.log.files import cache_folder, write_whole
+from nlbandit.parts import KEYS
 from nlbandit.protocols import Floats
 
 BLOCK = 512
-SETTINGS = {"max_length", "tail_share", "chunk_length", "prefix", "pooling", "normalize", "dtype"}
-SETTINGS |= {"start_weight", "end_weight", "trainable_layers"}
+SETTINGS = set(KEYS["encoder"].split()) - {"encoder", "tokenizer"}  # these two count by content
 
 
 class CachedEncoder:
