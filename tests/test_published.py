@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT, finish
 
 from nlbandit import Config, compare, load_runs, load_stream, summarize
+from nlbandit.results.stats import interval
 
 STUDIES = sorted(path.parent.name for path in (ROOT / "figures").glob("*/steps.parquet"))
 SHIPPED = {path.stem: path for path in (ROOT / "params").rglob("*.yaml")}
@@ -57,6 +58,19 @@ def test_the_readme_table_follows_from_the_runs(runs):
             if cell.strip():
                 mean, high = table.avg_regret[name], table.ci_high[name]
                 assert cell.strip() == f"{mean:.3f} ± {high - mean:.3f}"
+
+
+@pytest.mark.parametrize("task", ["Topics", "Teams", "Clicks", "Models"])
+def test_the_self_tuning_table_follows_from_the_runs(task):
+    page = (ROOT / "docs/adaptive.md").read_text()
+    ((measure, cells),) = re.findall(rf"^\| {task}: ([^|]+) \| (.*) \|$", page, re.M)
+    runs = pd.read_csv(ROOT / "figures/any_reward/runs.csv").set_index(["task", "name"])
+    values = runs["avg_regret" if measure == "regret" else "avg_reward"][task.lower()]
+    presets = ["adaptive", "adaptive_drift", "router"]
+    baselines = ["vowpal_wabbit", "nearest_name", "best_single_arm"]
+    for name, cell in zip(presets + baselines, cells.split(" | "), strict=True):
+        mean, _, high = interval(values[name])
+        assert (len(values[name]), cell) == (10, f"{mean:.3f} ± {high - mean:.3f}")
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
