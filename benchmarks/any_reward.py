@@ -143,7 +143,9 @@ def play(task: str, name: str, seed: int) -> Run:
 def report(out: Path, seeds: int, parts: list[str]) -> None:
     for seed, (task, name) in product(range(seeds), [run for p in parts for run in PARTS[p]]):
         if not (out / task / name / f"seed-{seed}.json").exists():
-            (run := play(task, name, seed)).save(out / task)
+            run = play(task, name, seed)
+            encoder_of(task, "report").charge(run.info, len(run.steps))
+            run.save(out / task)
             print(task, name, seed, f"{run.avg_regret:.4f}", run.info["cpu_seconds"], flush=True)
 
 
@@ -154,8 +156,7 @@ def publish(out: Path, target: Path) -> None:
         for run in load_runs(out / task):
             key, steps = {"task": task, "name": run.name, "seed": run.seed}, run.steps
             rows.append(key | {"avg_regret": run.avg_regret, "avg_reward": run.avg_reward})
-            embedding = len(steps) * encoder_of(task, "report").cpu_seconds  # the run's share
-            rows[-1]["cpu_seconds"] = round(run.info["cpu_seconds"] + embedding, 1)
+            rows[-1]["cpu_seconds"] = round(run.info["cpu_seconds"], 1)
             steps = steps.assign(
                 **key, step=-(-steps.step // STRETCH) * STRETCH, moved_right=np.nan
             )

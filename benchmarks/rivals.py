@@ -114,9 +114,10 @@ def yardsticks(dataset: str, streams: list[Stream]) -> Iterator[Run]:
         answers["nearest_description"] = nearest([config.describe(arm) for arm in arms])
     for name, answer in answers.items():
         for stream in streams:
-            cost = len(stream) * encoder.seconds, len(stream) * encoder.cpu_seconds
             chosen = answer[np.searchsorted(ids, stream.ids)].tolist()
-            yield record(name, stream, chosen, {"encoder": config.encoder}, *cost)
+            run = record(name, stream, chosen, {"encoder": config.encoder}, 0, 0)
+            encoder.charge(run.info, len(stream))
+            yield run
 
 
 def main() -> None:

@@ -100,4 +100,5 @@ def test_the_readme_rehearsal_runs(start, tmp_path):
     (row,) = pd.read_csv(
         tmp_path / command[command.index("--out") + 1] / "summary.csv"
     ).itertuples()
+    assert row.ci_high < 0.5  # guessing among the file's teams would be wrong more often
     assert row.avg_regret < 0.385  # never learning has 0.42, and so few rows must already help

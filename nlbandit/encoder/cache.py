@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -48,6 +49,11 @@ class CachedEncoder:
         if texts and all(text in self._rows for text in texts):
             return np.array([self._rows[text][0] for text in texts], dtype=float)
         return self._encoder.embed(texts)  # the arms' descriptions
+
+    def charge(self, record: dict[str, Any], n_texts: int) -> None:
+        """Add to a run's times what its texts cost to embed."""
+        for key, cost in (("seconds", self.seconds), ("cpu_seconds", self.cpu_seconds)):
+            record[key] = round(record[key] + n_texts * cost, 3)
 
     def forget(self, texts: Sequence[str]) -> None:
         """Drop these texts' embeddings, and the files that hold them."""

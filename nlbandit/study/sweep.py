@@ -113,8 +113,7 @@ def player(
         agent = NeuralLinear(stream.arms, config, stream.seed, encoder=cached or frozen)
         run = simulate(agent, stream, progress)
         if cached:
-            for key in ("seconds", "cpu_seconds"):
-                run.info[key] = round(run.info[key] + len(stream) * getattr(cached, key), 3)
+            cached.charge(run.info, len(stream))
         return run
 
     return lambda *call, **named: context.run(play, *call, **named)
