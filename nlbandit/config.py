@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from nlbandit.errors import BanditError, suggest
-from nlbandit.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
+from nlbandit.plumbing.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 
 # These say where and how many, not what: runs that differ only in them are the same experiment.
 BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})

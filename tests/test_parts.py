@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from nlbandit import BanditError, Config, NeuralLinear, load_stream, simulate
-from nlbandit.adaptive import AdaptiveHead
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.head import BayesianHead
 from nlbandit.policy import UCB, EpsilonGreedy, SquareCB, Thompson
 from nlbandit.schedule import PhaseSchedule
+from nlbandit.variants.adaptive import AdaptiveHead
 
 TEXTS, LABELS = tickets(45)
 RULES = """

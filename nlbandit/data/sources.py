@@ -22,7 +22,7 @@ from nlbandit.data.limits import afford
 from nlbandit.data.rewards import Rewards
 from nlbandit.data.tables import FORMATS, Rows, read_table
 from nlbandit.errors import BanditError, quiet_hub
-from nlbandit.log import cache_folder, sha256, write_whole
+from nlbandit.plumbing.files import cache_folder, sha256, write_whole
 from nlbandit.protocols import Ints
 
 DATA_KEYS = ("dataset", "text_column", "label_column", "reward_columns")  # all that loading reads

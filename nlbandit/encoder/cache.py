@@ -12,8 +12,8 @@ import numpy as np
 from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
-from nlbandit.log.files import cache_folder, write_whole
-from nlbandit.parts import KEYS
+from nlbandit.plumbing.files import cache_folder, write_whole
+from nlbandit.plumbing.parts import KEYS
 from nlbandit.protocols import Floats
 
 BLOCK = 512

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlbandit.agent import NeuralLinear
 from nlbandit.checks import as_list, as_rewards, as_texts
 from nlbandit.data import unpacked
 from nlbandit.errors import BanditError
 from nlbandit.head import BayesianHead
+from nlbandit.live.agent import NeuralLinear
 from nlbandit.protocols import Floats, Ints, Mask
 from nlbandit.results.stats import interval
 

@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nlbandit.errors import BanditError, suggest
-from nlbandit.log import lock, write_whole
+from nlbandit.plumbing.files import lock, write_whole
 from nlbandit.results import plots
 from nlbandit.results.latex import booktabs
 from nlbandit.results.runs import WRITING, Run, load_runs

@@ -17,7 +17,7 @@ import pandas as pd
 
 from nlbandit.config import BOOKKEEPING, Config
 from nlbandit.errors import BanditError
-from nlbandit.log import lock, sha256, write_whole
+from nlbandit.plumbing.files import lock, sha256, write_whole
 
 FORMAT = 1
 PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder

@@ -1,19 +1,13 @@
 """The simulator, and the command that runs it over strategies and seeds."""
 
-from importlib import import_module
-from typing import Any
+from nlbandit.plumbing.imports import on_first_use
 
 # Imported on first use, so that the command's help does not wait for them.
 _HOMES = {
-    "MEMORY_PER_JOB": "strategies",
-    "run_study": "strategies",
-    "run_seeds": "sweep",
-    "simulate": "simulation",
-    "step_table": "simulation",
+    "MEMORY_PER_JOB": "study.strategies",
+    "run_study": "study.strategies",
+    "run_seeds": "study.sweep",
+    "simulate": "study.simulation",
+    "step_table": "study.simulation",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

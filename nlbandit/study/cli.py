@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from nlbandit.errors import BanditError
-from nlbandit.paramfiles import STRATEGIES
+from nlbandit.plumbing.paramfiles import STRATEGIES
 from nlbandit.study.grid import expand
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)

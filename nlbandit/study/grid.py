@@ -9,8 +9,8 @@ from typing import Any
 
 from nlbandit.config import BOOKKEEPING, Config
 from nlbandit.errors import BanditError
-from nlbandit.log import sha256
-from nlbandit.paramfiles import find_params, params_in
+from nlbandit.plumbing.files import sha256
+from nlbandit.plumbing.paramfiles import find_params, params_in
 
 MOST_CONFIGS = 1000
 

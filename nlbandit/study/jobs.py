@@ -12,11 +12,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from nlbandit import parts
 from nlbandit.config import Config
 from nlbandit.data import Stream
 from nlbandit.errors import BanditError
-from nlbandit.paramfiles import PARTS, own_part
+from nlbandit.plumbing import parts
+from nlbandit.plumbing.paramfiles import PARTS, own_part
 from nlbandit.results import Run
 from nlbandit.study import notebook
 from nlbandit.study.pools import on_dask as on_dask

@@ -14,7 +14,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from nlbandit.paramfiles import shipped
+from nlbandit.plumbing.paramfiles import shipped
 
 
 def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | None:

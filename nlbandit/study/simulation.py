@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 import torch
 
-from nlbandit.agent import NeuralLinear
+from nlbandit.checks import Id
 from nlbandit.data import DATA_KEYS, Stream
 from nlbandit.errors import BanditError
-from nlbandit.log import Id
+from nlbandit.live.agent import NeuralLinear
 from nlbandit.results import FORMAT, Run
 
 FEEDBACK_KEYS = ("feedback_delay", "click_if_right", "click_if_wrong", "corrections")

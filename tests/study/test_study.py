@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from nlbandit import Config, load_runs
 from nlbandit.data import load_dataset
-from nlbandit.log import lock
+from nlbandit.plumbing.files import lock
 from nlbandit.results import write_report
 from nlbandit.study import jobs, run_seeds
 from nlbandit.study import strategies as planner

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nlbandit.errors import BanditError
-from nlbandit.log.ledger import Array, Decision, Entry, Log, Phase, Sample
+from nlbandit.live.log import Array, Decision, Entry, Log, Phase, Sample
 
 NAME = "log.sqlite"
 # Columns have no declared type, so that SQLite hands back exactly what it was given.

@@ -16,7 +16,7 @@ import numpy as np
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.paramfiles import PARTS, own_part
+from nlbandit.plumbing.paramfiles import PARTS, own_part
 from nlbandit.protocols import TrainableEncoder
 
 # Sources by file, to use in place of the disk's: a worker has none of the caller's files.
@@ -24,7 +24,7 @@ CARRIED: ContextVar[Mapping[str, bytes]] = ContextVar("carried")
 
 _BUILT_IN = {
     "bayesian": "head:BayesianHead",
-    "adaptive": "adaptive:AdaptiveHead",
+    "adaptive": "variants.adaptive:AdaptiveHead",
     "thompson": "policy:Thompson",
     "greedy": "policy:Greedy",
     "ucb": "policy:UCB",

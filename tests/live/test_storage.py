@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from nlbandit import BanditError, NeuralLinear, load_runs
-from nlbandit.log import database
+from nlbandit.live import database
 
 TEXTS, LABELS = tickets(45, seed=3)
 FIXTURES = ROOT / "tests" / "fixtures"

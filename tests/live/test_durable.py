@@ -14,7 +14,7 @@ from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 
 from nlbandit import BanditError, Config, NeuralLinear
-from nlbandit.log import storage
+from nlbandit.live import storage
 
 TEXTS, LABELS = tickets(60, seed=5)
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -9,7 +9,8 @@ import numpy as np
 
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
-from nlbandit.log import Decision, Entry, Log, Phase, Sample, Survivable, as_array, compact
+from nlbandit.live.log import Decision, Entry, Log, Phase, Sample, as_array, compact
+from nlbandit.live.transactions import Survivable
 from nlbandit.policy import Beliefs, beliefs, decide
 from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule, TrainableEncoder
 from nlbandit.trainer import Trainer

@@ -12,7 +12,6 @@ from typing import Any, Self, TypeVar, cast, overload
 import numpy as np
 import pandas as pd
 
-from nlbandit import parts
 from nlbandit.checks import (
     Id,
     as_arms,
@@ -25,8 +24,11 @@ from nlbandit.checks import (
 )
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
-from nlbandit.learner import Learner
-from nlbandit.log import Decision, Entry, Log, Phase, compact, saved, storage
+from nlbandit.live import restore as saved
+from nlbandit.live import storage
+from nlbandit.live.log import Decision, Entry, Log, Phase, compact
+from nlbandit.live.logged import Learner
+from nlbandit.plumbing import parts
 from nlbandit.policy import decide
 from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import torch
 
-from nlbandit import parts
 from nlbandit.checks import as_arms
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.log import format1, storage
-from nlbandit.log.ledger import Log, as_array
-from nlbandit.paramfiles import PARTS, own_part
+from nlbandit.live import format1, storage
+from nlbandit.live.log import Log, as_array
+from nlbandit.plumbing import parts
+from nlbandit.plumbing.paramfiles import PARTS, own_part
 
 if TYPE_CHECKING:
-    from nlbandit.agent import NeuralLinear
-    from nlbandit.learner import Learner
+    from nlbandit.live.agent import NeuralLinear
+    from nlbandit.live.logged import Learner
 
 Agent = TypeVar("Agent", bound="NeuralLinear")
 

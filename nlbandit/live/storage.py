@@ -21,9 +21,9 @@ from typing import Any
 from safetensors import SafetensorError
 
 from nlbandit.errors import BanditError
-from nlbandit.log.database import NAME, Damaged, Database, damaged
-from nlbandit.log.files import lock, write_whole
-from nlbandit.log.ledger import Log
+from nlbandit.live.database import NAME, Damaged, Database, damaged
+from nlbandit.live.log import Log
+from nlbandit.plumbing.files import lock, write_whole
 
 FORMAT = 2
 MANIFEST = "agent.json"

@@ -4,7 +4,7 @@ from helpers import ARMS, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 
 from nlbandit import BanditError, Config, NeuralLinear
-from nlbandit.adaptive import BATCH, DOUBT, JITTER, WINDOW, AdaptiveHead
+from nlbandit.variants.adaptive import BATCH, DOUBT, JITTER, WINDOW, AdaptiveHead
 
 CONFIG = Config.load("adaptive")
 

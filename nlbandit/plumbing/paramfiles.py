@@ -20,7 +20,7 @@ PARTS = {
 
 def shipped(folder: str) -> Path:
     """`params` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parent.parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nlbandit.checks import Id, as_ids, same_length
 from nlbandit.errors import BanditError
-from nlbandit.log.journal import Journal
+from nlbandit.live.transactions import Journal
 
 Array = NDArray[Any]
 COLUMNS = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]

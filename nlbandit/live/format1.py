@@ -12,9 +12,9 @@ import safetensors.torch
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.log.database import damaged
-from nlbandit.log.ledger import Array, Decision, Entry, Log, Phase, Sample, as_array, compact
-from nlbandit.log.storage import verify
+from nlbandit.live.database import damaged
+from nlbandit.live.log import Array, Decision, Entry, Log, Phase, Sample, as_array, compact
+from nlbandit.live.storage import verify
 
 WRONG_ENCODER = "This encoder is not the one that the saved agent learned with"
 

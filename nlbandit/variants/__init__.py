@@ -1,0 +1,1 @@
+"""Heads and policies that the original study lacks."""
