@@ -69,6 +69,15 @@ def assemble(config: Config, given: Mapping[str, Any]) -> tuple[dict[str, Any], 
     return made, {role: record for role, record in records.items() if record}
 
 
+def find(role: str, config: Config) -> Any:
+    """The class of the part that the config names."""
+    name = getattr(config, role) if role in PARTS else "transformer"
+    own = own_part(name)
+    if own:
+        return getattr(_module(own[0]), own[1])
+    return resolve_name(f"nlbandit.{_BUILT_IN[name]}")
+
+
 def build(role: str, config: Config) -> Any:
     """The part that the config names. A built-in one that takes a `config` gets this one."""
     name = getattr(config, role) if role in PARTS else "transformer"

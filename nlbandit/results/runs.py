@@ -172,8 +172,13 @@ def _unpack(content: bytes) -> dict[Any, pd.DataFrame]:
     return {key: steps.drop(columns=["name", "seed"]) for key, steps in runs}
 
 
+def spreadsheet_safe(text: str) -> str:
+    """The text as a cell that no spreadsheet runs as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def _to_csv(steps: pd.DataFrame) -> bytes:
-    safe = {arm: f"'{arm}" if _FORMULA.match(arm) else arm for arm in steps.arm.unique()}
+    safe = {arm: spreadsheet_safe(arm) for arm in steps.arm.unique()}
     end = "\r\n" if "\r" in "".join(safe) else "\n"  # csv quotes only what its line end holds
     return steps.assign(arm=steps.arm.map(safe)).to_csv(index=False, lineterminator=end).encode()
 
