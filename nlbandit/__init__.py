@@ -6,6 +6,7 @@ from nlbandit.plumbing.imports import MovedModules, on_first_use
 
 # Each name is imported on first use, so that `import nlbandit` does not wait for torch.
 _HOMES = {
+    "Bandit": "bandit",
     "BanditError": "errors",
     "Config": "config",
     "NeuralLinear": "live.agent",

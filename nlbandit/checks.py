@@ -1,7 +1,7 @@
 """Texts, rewards and arms as callers pass them, and the limits on each."""
 
 import numbers
-import warnings
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any
@@ -16,6 +16,16 @@ MAX_ARMS = 1_000
 MAX_REWARD = 1e200  # leaves room in a float64 for sums, and for spreads many times a reward
 
 Id = int | str
+Arms = Iterable[str] | Mapping[str, str | None]
+
+
+def as_config(config: Any) -> Config:
+    """A `Config`, the name of a preset, the path of a parameter file, or None for the defaults."""
+    if isinstance(config, str | os.PathLike):
+        return Config.load(config)
+    if config is not None and not isinstance(config, Config):
+        raise BanditError(f"config must be a Config or a preset's name, not {config!r:.40}.")
+    return config or Config()
 
 
 def as_list(values: Any, ordered: bool = True) -> list[Any]:
@@ -36,21 +46,22 @@ def as_ids(values: Any, ordered: bool = True) -> list[Id]:
     for id in ids:
         if isinstance(id, bool) or not isinstance(id, str | numbers.Integral):
             raise BanditError(f"An id must be a string or an integer, not {id!r:.40}.")
-    as_texts([id for id in ids if isinstance(id, str)])
-    return [str(id) if isinstance(id, str) else int(id) for id in ids]
+    return [as_texts(id)[0] if isinstance(id, str) else int(id) for id in ids]
 
 
 def as_texts(values: Any, ordered: bool = True) -> list[str]:
-    texts = as_list(values, ordered)
-    for text in texts:
+    texts = []
+    for text in as_list(values, ordered):
         if not isinstance(text, str):
             raise BanditError(f"A text must be a string, not {type(text).__name__}: {text!r:.40}")
         if len(text) > MAX_TEXT:
             raise BanditError(f"A text has {len(text):,} characters. The limit is {MAX_TEXT:,}.")
         try:
-            text.encode()
+            encoded = text.encode()
         except UnicodeEncodeError as error:
             raise BanditError(f"A text is not valid Unicode: {error}.") from None
+        # A subclass, such as an enum's member, may print as something other than its text.
+        texts.append(text if type(text) is str else encoded.decode())
     return texts
 
 
@@ -87,16 +98,6 @@ def as_arms(arms: Iterable[Any] | Mapping[Any, str | None], config: Config) -> d
         raise BanditError(f"An agent takes 1 to {MAX_ARMS:,} arms, not {len(described):,}.")
     as_texts([*described, *described.values()])
     return described
-
-
-def warn_of_unused(config: Config, arms: Collection[str]) -> None:
-    """A misspelt name in `descriptions` would leave its arm with no description."""
-    starts = tuple(f"{arm}:".casefold() for arm in arms)
-    for line in map(str.strip, config.descriptions.splitlines()):
-        if line and not line.casefold().startswith(starts):
-            name = line.partition(":")[0]
-            message = f"The description of {name!r} matches no arm.{suggest(name, arms)}"
-            warnings.warn(message, stacklevel=3)
 
 
 def known_arms(names: Any, arms: Collection[str], ordered: bool = True) -> list[str]:

@@ -19,12 +19,12 @@ from pydantic import (
 )
 
 from nlbandit.errors import BanditError, suggest
+from nlbandit.plumbing import experiments
+from nlbandit.plumbing.experiments import BOOKKEEPING as BOOKKEEPING
 from nlbandit.plumbing.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 
-# These say where and how many, not what: runs that differ only in them are the same experiment.
-BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})
 Options = dict[str, JsonValue]
-Purpose = Literal["stream", "exploration", "training", "noise"]
+Purpose = Literal["stream", "exploration", "training", "noise", "parts"]
 
 
 def generator(seed: int, purpose: Purpose) -> np.random.Generator:
@@ -48,7 +48,6 @@ class Config(BaseModel):
     seed: int = Field(default=0, ge=0)
     n_seeds: int = Field(default=1, ge=1, le=10_000)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    dtype: Literal["float32", "bfloat16", "int8"] = "float32"
     cache_embeddings: bool = False
 
     # Stream
@@ -64,6 +63,10 @@ class Config(BaseModel):
     click_if_wrong: float = Field(default=0.0, ge=0, le=1)
     corrections: float = Field(default=0.0, ge=0, le=1)
 
+    # Arms
+    descriptions: str = ""
+    one_right_arm: bool = False
+
     # Encoder
     encoder: str = "google/bert_uncased_L-2_H-128_A-2"
     tokenizer: str | None = None
@@ -75,6 +78,8 @@ class Config(BaseModel):
     start_weight: float = Field(default=0.0, ge=0, le=1000)
     end_weight: float = Field(default=0.0, ge=0, le=1000)
     normalize: bool = False
+    dtype: Literal["float32", "bfloat16", "int8"] = "float32"
+    trainable_layers: int | None = Field(default=None, ge=1)
 
     # Head
     head: str = "bayesian"
@@ -85,11 +90,9 @@ class Config(BaseModel):
     prior_reward: float | None = 0.0
     prior_scale: float = Field(default=0.0, ge=0)
     prior_fade: float | None = Field(default=None, gt=0)
-    descriptions: str = ""
     kernel_degree: int = Field(default=1, ge=1, le=1000)
     max_support: int = Field(default=256, ge=1)
     half_life: float | None = Field(default=None, ge=1)
-    one_right_arm: bool = False
 
     # Policy
     policy: str = "thompson"
@@ -108,7 +111,6 @@ class Config(BaseModel):
     # Trainer
     max_steps: int | None = Field(default=None, ge=1)
     passes: float | None = Field(default=None, gt=0)
-    trainable_layers: int | None = Field(default=None, ge=1)
     window_size: int | None = Field(default=1024, ge=1)
     warm_start: bool = True
     batch_size: int = Field(default=100, ge=1)
@@ -140,7 +142,8 @@ class Config(BaseModel):
         if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
             if type(None) in get_args(field.annotation):
                 return None
-            if (default := field.get_default(call_default_factory=True)) in ("", (), {}):
+            default = field.get_default(call_default_factory=True)
+            if default in ("", (), {}):
                 return default
         if isinstance(value, str) and info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
@@ -163,7 +166,8 @@ class Config(BaseModel):
     @field_validator(*PARTS)
     @classmethod
     def _names_a_part(cls, part: str, info: ValidationInfo) -> str:
-        if part not in (names := PARTS[str(info.field_name)]) and not own_part(part):
+        names = PARTS[str(info.field_name)]
+        if part not in names and not own_part(part):
             listed = ", ".join(map(repr, names))
             raise ValueError(f"use {listed}, or your own as file.py:Class.{suggest(part, names)}")
         return part
@@ -215,15 +219,17 @@ class Config(BaseModel):
 
     def differences(self, stored: Mapping[str, Any]) -> list[str]:
         """How a stored run's parameters differ from these. Keys it lacks count as defaults."""
-        before = Config().model_dump(mode="json") | dict(stored)
-        now = self.model_dump(mode="json")
-        for values in (before, now):  # a part's file counts by its hash, wherever it lies
-            values |= {role: re.sub(r".*[/\\]", "", values[role]) for role in PARTS}
-        return [
-            f"{key} was {value!r}, is {now.get(key)!r}"
-            for key, value in before.items()
-            if key not in BOOKKEEPING and value != now.get(key)
-        ]
+        was = experiments.experiment(Config().model_dump(mode="json") | dict(stored), parts={})
+        now = experiments.experiment(self.model_dump(mode="json"), parts={})
+        return list(experiments.differences(was, now).values())
+
+
+def keys_of(role: str) -> set[str]:
+    """The keys that a built-in part reads: its section of `Config`, which starts with its role."""
+    keys = list(Config.model_fields)
+    starts = ["encoder", "head", "policy", "schedule", "max_steps"]
+    next_start = starts[starts.index(role) + 1]
+    return set(keys[keys.index(role) : keys.index(next_start)])
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -1,7 +1,9 @@
-"""The one error that users are meant to read, and what keeps it readable."""
+"""The errors and warnings that users are meant to read, and what keeps them readable."""
 
 import difflib
+import inspect
 import logging
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +13,20 @@ class BanditError(ValueError):
 
     def _render_traceback_(self) -> list[str]:  # what IPython shows in its place
         return [f"BanditError: {self}"]
+
+
+class PhaseFailed(BanditError):
+    """A training phase failed. The encoder has its earlier weights, and the rewards are kept."""
+
+
+def warn(message: str) -> None:
+    """A warning that points at the caller's line, however deep in the module it arose."""
+    frame = inspect.currentframe()
+    depth = 1
+    while frame and frame.f_globals.get("__name__", "").startswith("nlbandit."):
+        frame = frame.f_back
+        depth += 1
+    warnings.warn(message, stacklevel=depth)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """The few methods that a part of your own needs. No base class is involved."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,19 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+class Belief(NamedTuple):
+    """What a head expects of one text. Each array has a column per arm."""
+
+    mean: Floats
+    sd: Floats
+    dof: Floats  # Student's degrees of freedom
+    draws: Floats | None = None  # joint samples of the means, (samples, arms)
+
+    def among(self, allowed: Mask) -> "Belief":
+        draws = None if self.draws is None else self.draws[:, allowed]
+        return Belief(self.mean[allowed], self.sd[allowed], self.dof[allowed], draws)
 
 
 class Encoder(Protocol):
@@ -30,7 +43,10 @@ class TrainableEncoder(Encoder, Protocol):
 
 
 class Head(Protocol):
-    """Beliefs about each arm's expected reward. Arms are numbered from 0."""
+    """Beliefs about each arm's expected reward. Arms are numbered from 0.
+
+    With `draws(embedding)`, which gives joint samples for one text, it needs no `spread`.
+    """
 
     def reset(self, priors: Floats) -> None:
         """Forget all rewards. `priors` holds prior mean weights, (arms, embedding width)."""
@@ -59,6 +75,8 @@ class TunableHead(Head, Protocol):
 
 
 class Policy(Protocol):
+    """If `chances` also has a parameter `draws`, it gets the head's."""
+
     def chances(self, mean: Floats, sd: Floats, n_samples: int) -> Floats:
         """Each allowed arm's chance of being picked for one text, after `n_samples` rewards."""
 

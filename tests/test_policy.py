@@ -66,4 +66,4 @@ def test_every_decision_uses_the_same_number_of_draws(make_agent):
     ucb, thompson = make_agent(policy="ucb"), make_agent()
     ucb.act(["a", "b"], allowed=["login"])
     thompson.act("a"), thompson.act("b")
-    assert ucb._rng.bit_generator.state == thompson._rng.bit_generator.state
+    assert ucb.bandit.rng.bit_generator.state == thompson.bandit.rng.bit_generator.state

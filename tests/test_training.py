@@ -31,7 +31,7 @@ def test_batches_come_from_the_window_each_reward_with_its_text_and_arm(training
     seen, backward = [], Trainer.backward
 
     def spy(self, texts, rewards, output):
-        seen.append((len(agent.learner.samples), texts, rewards.numpy()))
+        seen.append((len(agent.bandit.samples), texts, rewards.numpy()))
         return backward(self, texts, rewards, output)
 
     monkeypatch.setattr(Trainer, "backward", spy)
@@ -182,7 +182,7 @@ def test_more_threads_do_not_put_more_tokens_into_a_pass_that_trains(frozen, mon
 
 def test_without_warm_start_each_phase_begins_at_the_pretrained_weights(training):
     agent = trained(training.replace(warm_start=False))
-    agent.learner.trainer.start(ARMS, agent.head, width=16)
+    agent.bandit.trainer.start(ARMS, agent.head, width=16)
     assert_array_equal(agent.embed("late"), NeuralLinear(ARMS, training).embed("late"))
 
 

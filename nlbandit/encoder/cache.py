@@ -9,15 +9,15 @@ from typing import Any
 import joblib
 import numpy as np
 
+from nlbandit.config import keys_of
 from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
 from nlbandit.plumbing.files import cache_folder, write_whole
-from nlbandit.plumbing.parts import KEYS
 from nlbandit.protocols import Floats
 
 BLOCK = 512
-SETTINGS = set(KEYS["encoder"].split()) - {"encoder", "tokenizer"}  # these two count by content
+SETTINGS = keys_of("encoder") - {"encoder", "tokenizer"}  # these two count by content
 
 
 class CachedEncoder:
@@ -29,7 +29,8 @@ class CachedEncoder:
     stands_for_config = True  # so it is no part of a user's own
 
     def __init__(self, encoder: TransformerEncoder, texts: Sequence[str]) -> None:
-        self._encoder, self.device = encoder, encoder.device
+        self._encoder = encoder
+        self.device = encoder.device
         settings = encoder.config.model_dump(include=SETTINGS)
         words = encoder.tokens.tokenizer.get_vocab()
         key = joblib.hash([fingerprint(encoder.model), words, settings, ARITHMETIC])
@@ -42,7 +43,8 @@ class CachedEncoder:
                 self._embed_into(path, block)
             with np.load(path) as stored:
                 costs += stored["cost"]
-                self._rows |= {t: (z, path) for t, z in zip(block, stored["rows"], strict=True)}
+                for text, embedding in zip(block, stored["rows"], strict=True):
+                    self._rows[text] = embedding, path
         self.seconds, self.cpu_seconds = (costs / len(texts)).tolist()
 
     def embed(self, texts: Sequence[str]) -> Floats:
@@ -62,8 +64,10 @@ class CachedEncoder:
             self._rows.pop(text)[1].unlink(missing_ok=True)
 
     def _embed_into(self, path: Path, texts: Sequence[str]) -> None:
-        started, cpu_started = time.perf_counter(), time.process_time()
+        started = time.perf_counter()
+        cpu_started = time.process_time()
         rows = self._encoder.embed(texts).astype(np.float32)
         cost = [time.perf_counter() - started, time.process_time() - cpu_started]
-        np.savez(content := io.BytesIO(), rows=rows, cost=cost)
+        content = io.BytesIO()
+        np.savez(content, rows=rows, cost=cost)
         write_whole(path, content.getvalue())

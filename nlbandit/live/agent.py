@@ -3,40 +3,44 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial, wraps
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 import pandas as pd
 
+from nlbandit.bandit import Bandit
 from nlbandit.checks import (
+    Arms,
     Id,
     as_arms,
+    as_config,
     as_ids,
     as_rewards,
     as_texts,
     known_arms,
     same_length,
-    warn_of_unused,
 )
-from nlbandit.config import Config, generator
+from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.live import restore as saved
-from nlbandit.live import storage
-from nlbandit.live.log import Decision, Entry, Log, Phase, compact
-from nlbandit.live.logged import Learner
-from nlbandit.plumbing import parts
-from nlbandit.policy import decide
-from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule
+from nlbandit.live import alerts, choices, restore, storage
+from nlbandit.live.choices import Allowed
+from nlbandit.live.log import Decision, Entry, Log, compact
+from nlbandit.live.logged import LoggedBandit
+from nlbandit.plumbing import parts, records
+from nlbandit.protocols import Belief, Encoder, Floats, Head, Mask, Policy, Schedule
+from nlbandit.trainer import Phase
 
 LOOKAHEAD = 1000  # the most texts that `prefetch` embeds at once
 BLIND_LOOKAHEAD = 64  # and the most if a phase may come at any time
 RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a kernel's support
 
-Arms = Iterable[str] | Mapping[str, str | None]
 Folder = str | os.PathLike[str]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -46,28 +50,34 @@ def atomic(method: Method) -> Method:
 
     @wraps(method)
     def call(self: "NeuralLinear", /, *args: Any, **kwargs: Any) -> Any:
-        return self._log.transact(partial(method, self, *args, **kwargs))
+        return self._logged.transact(partial(method, self, *args, **kwargs))
 
     return cast(Method, call)
 
 
-def _of_the_learner(part: str) -> Any:
-    return property(
-        lambda agent: getattr(agent.learner, part),
-        lambda agent, value: setattr(agent.learner, part, value),
-    )
+def _part(role: str) -> Any:
+    """A property for one of the bandit's parts. Setting it is a call like any other."""
+
+    def get(agent: "NeuralLinear") -> Any:
+        return getattr(agent.bandit, role)
+
+    def set(agent: "NeuralLinear", part: Any) -> None:
+        agent._set_part(role, part)
+
+    return property(get, set)
 
 
 class NeuralLinear:
-    """Reads a text, picks an arm, and learns from that arm's reward. Safe to share among threads.
+    """A `Bandit` for service: decisions have ids, rewards may come late, and all can be stored.
 
     `arms` are names, or a dict of name: description. `seed` defaults to the config's.
+    It is safe to share among threads.
     """
 
     def __init__(
         self,
         arms: Arms,
-        config: Config | None = None,
+        config: Config | str | None = None,
         seed: int | None = None,
         *,
         head: Head | None = None,
@@ -75,23 +85,39 @@ class NeuralLinear:
         schedule: Schedule | None = None,
         encoder: Encoder | None = None,
     ) -> None:
-        self.config = config = config or Config()
-        described = as_arms(arms, config)
-        self.seed = config.seed if seed is None else config.replace(seed=seed).seed
-        given = {"policy": policy, "schedule": schedule, "head": head, "encoder": encoder}
-        made, records = parts.assemble(config, given)
-        warn_of_unused(config, described)
-        self._rng = generator(self.seed, "exploration")
-        log = Log()
-        log.set(config=config.model_dump(mode="json"), seed=self.seed, parts=records)
-        log.set(anchors=list(described.values()), exploration=self._rng.bit_generator.state)
-        self.learner = Learner(log, config, **made)
-        self.learner.set_arms(described)
-        self.learner.catch_up()
-        log.commit()
-        self._ahead: dict[str, Floats] = {}  # embeddings of texts to come
-        self._offers: dict[tuple[str, ...], tuple[str, ...]] = {}  # decisions share equal tuples
+        config = as_config(config)
+        given: dict[str, Any] = {
+            "policy": policy,
+            "schedule": schedule,
+            "head": head,
+            "encoder": encoder,
+        }
+        recorded = records.identify(config, given)  # as they were given, before any use
+        self._logged = LoggedBandit(Bandit(arms, config, seed, **given), recorded)
         self._store: storage.Store | None = None
+        self._prefetched: dict[str, Floats] = {}  # embeddings of texts to come
+        self._offers: dict[tuple[str, ...], tuple[str, ...]] = {}  # decisions share equal tuples
+        self._only_clicks = alerts.OnlyClicks()
+        self._look_alikes = alerts.LookAlikes()
+        self._other_scale = alerts.OtherScale()
+
+    encoder = _part("encoder")
+    head = _part("head")
+    policy = _part("policy")
+    schedule = _part("schedule")
+
+    @property
+    def bandit(self) -> Bandit:
+        """The bandit within. Read it, but teach it only through the agent, which keeps the log."""
+        return self._logged.bandit
+
+    @property
+    def config(self) -> Config:
+        return self.bandit.config
+
+    @property
+    def seed(self) -> int:
+        return self.bandit.seed
 
     @property
     def lock(self) -> threading.RLock:
@@ -99,18 +125,18 @@ class NeuralLinear:
 
     @property
     def arms(self) -> list[str]:
-        with self.lock:
-            return list(self.learner.arms)
+        with self._log.locked():
+            return list(self._log.state["arms"])
 
     @property
     def pending(self) -> list[Id]:
         """The ids of decisions that still wait for a reward, oldest first."""
-        with self.lock:
+        with self._log.locked():
             return [entry.decision.id for entry in self._log.entries.values() if entry.pending]
 
     @property
     def phases(self) -> list[Phase]:
-        with self.lock:
+        with self._log.locked():
             return list(self._log.phases.values())
 
     @property
@@ -124,59 +150,41 @@ class NeuralLinear:
         return dict(self._log.state["parts"])
 
     @property
-    def head(self) -> Head:
-        with self.lock:
-            return self.learner.head
-
-    @property
     def _log(self) -> Log:
-        return self.learner.log
-
-    encoder, policy, schedule = map(_of_the_learner, ["encoder", "policy", "schedule"])
+        return self._logged.log
 
     def embed(self, texts: str | Iterable[str]) -> Floats:
         """One row per text, as the head sees it."""
-        with self.lock:
-            return self.learner.embed(as_texts(texts))
+        with self._log.locked():
+            return self.bandit.embed(as_texts(texts))
 
     @overload
     def act(  # type: ignore[overload-overlap]
-        self, text: str, id: Id | None = None, allowed: Iterable[str] | None = None
+        self, text: str, id: Id | None = None, allowed: Allowed = None
     ) -> Decision: ...
     @overload
     def act(
-        self,
-        text: Iterable[str],
-        id: Iterable[Id] | None = None,
-        allowed: Iterable[str] | None = None,
+        self, text: Iterable[str], id: Iterable[Id] | None = None, allowed: Allowed = None
     ) -> list[Decision]: ...
     @atomic
     def act(self, text: Any, id: Any = None, allowed: Any = None) -> Decision | list[Decision]:
         """Pick an arm for a text, or one for each of many. Each text gets its own draw."""
-        log, texts, mask = self._log, as_texts(text), self._mask(allowed)
-        offer = tuple(arm for arm, open_ in zip(self.learner.arms, mask, strict=True) if open_)
-        offer = self._offers.setdefault(offer, offer)
-        ids = log.ids_for(id, texts, offer)
-        new = [(id, text) for id, text in zip(ids, texts, strict=True) if id not in log.numbers]
-        self._rng.bit_generator.state = log.state["exploration"]
-        embeddings = self._recall([(text, self._ahead.get(text)) for _, text in new])
-        for request, z, belief in zip(
-            new, embeddings, self.learner.beliefs(embeddings), strict=True
-        ):
-            belief, uniforms = belief.among(mask), self._rng.random(len(mask))[mask]
-            chances, arm = decide(self.policy, belief, len(log.samples), uniforms)
-            ranking = tuple(offer[arm] for arm in np.argsort(-belief.mean, kind="stable").tolist())
-            decision = Decision(
-                *request,
-                allowed=offer,
-                arm=offer[arm],
-                probability=float(chances[arm]),
-                time=time.time(),
-                mean=float(belief.mean[arm]),
-                ranking=ranking,
-            )
-            log.enter(Entry(decision, pending=True, embedding=compact(z)))
-        log.set(exploration=self._rng.bit_generator.state)
+        log = self._log
+        texts = as_texts(text)
+        ids = log.fresh_ids(len(texts)) if id is None else as_ids(id)
+        same_length(texts=texts, ids=ids)
+        masks = self._new_requests(ids, texts, choices.allowed_per_text(allowed, texts))
+        new_texts = [texts[row] for row in masks]
+        embeddings = self._embed_missing(new_texts, map(self._prefetched.get, new_texts))
+        self._look_alikes.check(new_texts, embeddings, self.encoder)
+        self._only_clicks.check(len(log.entries) + 1)
+
+        self.bandit.rng.bit_generator.state = log.state["exploration"]
+        beliefs = self._logged.beliefs(embeddings)
+        for row, embedding, belief in zip(masks, embeddings, beliefs, strict=True):
+            decision = self._decide(ids[row], texts[row], belief, masks[row])
+            log.put_entry(Entry(decision, pending=True, embedding=compact(embedding)))
+        log.set(exploration=self.bandit.rng.bit_generator.state)
         decisions = [replace(log.find(id).decision, reward=None, right_arm=None) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
 
@@ -185,42 +193,61 @@ class NeuralLinear:
         self, id: Id | Iterable[Id], reward: float | Iterable[float], train: bool = True
     ) -> None:
         """Learn from the reward of one decision or of many. One bad reward rejects them all."""
-        if news := self._log.news(as_ids(id), as_rewards(reward, self.config)):
-            self._settle(news)
-            self._go_on(train)
+        self._observe(as_ids(id), as_rewards(reward, self.config), train)
+
+    @atomic
+    def observe_overdue(
+        self, older_than: float | timedelta, reward: float = 0.0, train: bool = True
+    ) -> list[Id]:
+        """Give `reward` to each decision that has waited this many seconds. Returns their ids."""
+        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        if not (isinstance(seconds, int | float | np.number) and seconds >= 0):
+            raise BanditError(f"older_than takes seconds or a timedelta, not {older_than!r:.40}.")
+        deadline = time.time() - seconds
+        waiting = [entry.decision for entry in self._log.entries.values() if entry.pending]
+        ids = [decision.id for decision in waiting if (decision.time or 0) <= deadline]
+        self._observe(ids, as_rewards([reward], self.config) * len(ids), train)
+        return ids
 
     @atomic
     def correct(self, id: Id | Iterable[Id], arm: str | Iterable[str], train: bool = True) -> None:
         """Tell the right arm: it earns 1, and the chosen one, if another, 0. Overrules a reward."""
-        ids, arms = as_ids(id), known_arms(arm, self.learner.arms)
+        ids = as_ids(id)
+        arms = known_arms(arm, self.bandit.descriptions)
         same_length(ids=ids, arms=arms)
-        told = [
-            (self._log.find(id).decision, arm)
-            for id, arm in dict(zip(ids, arms, strict=True)).items()
-        ]
-        if news := [replace(d, right_arm=arm) for d, arm in told if d.right_arm != arm]:
-            self._settle(news)
-            self._go_on(train)
+        corrected = []
+        for each, right_arm in dict(zip(ids, arms, strict=True)).items():
+            decision = self._log.find(each).decision
+            if decision.right_arm != right_arm:
+                reward = float(decision.arm == right_arm)
+                corrected.append(replace(decision, reward=reward, right_arm=right_arm))
+        if corrected:
+            self._other_scale.check(self._log, "correct")
+            self._record_outcomes(corrected)
+            self._tune_and_train(train)
 
     @atomic
     def expire(self, ids: Id | Iterable[Id]) -> None:
         """Give up on these decisions' rewards. They stay in the history."""
         for id in as_ids(ids, ordered=False):
-            self._log.enter(self._log.find(id)._replace(pending=False, embedding=None))
+            self._log.put_entry(self._log.find(id)._replace(pending=False, embedding=None))
 
     @atomic
     def forget(self, ids: Id | Iterable[Id] = (), *, texts: str | Iterable[str] = ()) -> None:
         """Erase these decisions, and all that the agent holds of these `texts`."""
-        dropped = self._log.forget(as_ids(ids, ordered=False), {*as_texts(texts, ordered=False)})
-        self._ahead = {text: z for text, z in self._ahead.items() if text not in dropped}
+        self._recount_clicks_if_undone()
+        dropped = self._logged.forget(as_ids(ids, ordered=False), {*as_texts(texts, ordered=False)})
+        for text in dropped:
+            self._prefetched.pop(text, None)
         if hasattr(self.encoder, "forget"):
             self.encoder.forget(dropped)
-        self.learner.rebuild()
+        self._look_alikes.clear()
+        self._only_clicks.recount(self._log)
 
     @atomic
     def train(self, force: bool = False) -> Phase | None:
         """Do what `train=False` held back. With `force`, run a training phase in any case."""
-        return self._go_on(True, force)
+        return self._tune_and_train(True, force)
 
     @atomic
     def learn(
@@ -231,101 +258,115 @@ class NeuralLinear:
         train: bool = True,
     ) -> None:
         """Warm start from a log of texts, the arms chosen for them, and their rewards."""
-        learner, texts, rewards = self.learner, as_texts(texts), as_rewards(rewards, self.config)
-        arms = known_arms(arms, learner.arms)
+        texts = as_texts(texts)
+        rewards = as_rewards(rewards, self.config)
+        arms = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=arms, rewards=rewards)
-        for text, arm, reward, z in zip(texts, arms, rewards, learner.embed(texts), strict=True):
-            learner.learn(text, learner.implied(arm, reward), z)
-        self._go_on(train)
+        embeddings = self.bandit.embed(texts)
+        self._look_alikes.check(texts, embeddings, self.encoder)
+        for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
+            self._logged.learn(text, self._logged.implied_rewards(arm, reward), embedding)
+        self._tune_and_train(train)
 
     @atomic
     def learn_labels(self, texts: Iterable[str], arms: Iterable[str], train: bool = True) -> None:
         """Warm start from known answers: the right arm earns 1, and its closest rivals 0."""
-        learner, texts, names = self.learner, as_texts(texts), self.arms
+        names = self.arms
+        texts = as_texts(texts)
         labels = known_arms(arms, names)
         same_length(texts=texts, arms=labels)
-        for text, label, z in zip(texts, labels, learner.embed(texts), strict=True):
-            order = np.argsort(-learner.means(z), kind="stable")
-            rivals = [names[arm] for arm in order if names[arm] != label][:RIVALS]
-            learner.learn(text, dict.fromkeys(rivals, 0.0) | {label: 1.0}, z)
-        self._go_on(train)
+        self._other_scale.check(self._log, "learn_labels")
+        embeddings = self.bandit.embed(texts)
+        self._look_alikes.check(texts, embeddings, self.encoder)
+        for text, label, embedding in zip(texts, labels, embeddings, strict=True):
+            best_first = np.argsort(-self._logged.means(embedding), kind="stable")
+            rivals = [names[arm] for arm in best_first if names[arm] != label][:RIVALS]
+            self._logged.learn(text, dict.fromkeys(rivals, 0.0) | {label: 1.0}, embedding)
+        self._tune_and_train(train)
 
-    def predict(
-        self, texts: str | Iterable[str], allowed: Iterable[str] | None = None
-    ) -> pd.DataFrame:
+    def predict(self, texts: str | Iterable[str], allowed: Allowed = None) -> pd.DataFrame:
         """A row per text and arm: the expected reward, its sd, and the chance of being picked."""
         texts = as_texts(texts, ordered=False)
-        with self.lock:
-            arms, mask, embeddings = self.arms, self._mask(allowed), self.embed(texts)
-            rows = list(self.learner.beliefs(embeddings, hasattr(self.head, "spread")))
-            chances = self.learner.chances(rows, [mask] * len(texts))
+        with self._log.locked():
+            arms = self.arms
+            offers = choices.allowed_per_text(allowed, texts)
+            masks = [choices.mask_of(offer, arms) for offer in offers]
+            beliefs = self._logged.beliefs(self.bandit.embed(texts), with_sd=True)
+            chances = choices.chance_table(self.policy, beliefs, masks, len(self._log.samples))
         return pd.DataFrame(
             {
                 "text": [text for text in texts for _ in arms],
                 "arm": arms * len(texts),
-                "mean": np.ravel([row.mean for row in rows]),
-                "sd": np.ravel([row.sd for row in rows]),
+                "mean": np.ravel([belief.mean for belief in beliefs]),
+                "sd": np.ravel([belief.sd for belief in beliefs]),
                 "probability": chances.ravel(),
             }
         )
 
     def history(self) -> pd.DataFrame:
         """A row per decision. The reward is NaN while pending, and once expired."""
-        with self.lock:
+        with self._log.locked():
             return self._log.table()
 
     @atomic
     def add_arm(self, name: str, description: str | None = None) -> None:
         as_arms([*self.arms, name], self.config)  # refuses a second one of that name
-        self._set_arms(self.learner.arms | as_arms({name: description}, self.config))
+        self._logged.set_arms(self.bandit.descriptions | as_arms({name: description}, self.config))
 
     @atomic
     def remove_arm(self, name: str) -> None:
         """Stop offering an arm. Its late rewards are still recorded, and count if it returns."""
-        arms, (name,) = self.learner.arms, known_arms([name], self.learner.arms)
-        if len(arms) == 1:
+        descriptions = dict(self.bandit.descriptions)
+        (name,) = known_arms([name], descriptions)
+        if len(descriptions) == 1:
             raise BanditError(f"Cannot remove {name!r}: it is the only arm.")
+        del descriptions[name]
         self._log.set(removed=[*self._log.state["removed"], name])
-        self._set_arms({arm: text for arm, text in arms.items() if arm != name})
+        self._logged.set_arms(descriptions)
 
     @atomic
     def rename_arm(self, old: str, new: str) -> None:
         """Keeps the arm's description, beliefs and history. If `new` exists, it takes them over."""
-        log, arms = self._log, self.learner.arms
-        (old,), (new,) = (
-            known_arms([old], [*arms, *log.state["removed"]]),
-            as_arms([new], self.config),
-        )
+        log = self._log
+        descriptions = dict(self.bandit.descriptions)
+        (old,) = known_arms([old], [*descriptions, *log.state["removed"]])
+        (new,) = as_arms([new], self.config)
         if old == new:
             return
         log.rename(old, new)
-        self.learner.rename_output(old, new)
-        kept = {arm: text for arm, text in arms.items() if arm != old or new not in arms}
-        self.learner.set_arms({new if arm == old else arm: text for arm, text in kept.items()})
+        self._logged.rename_output(old, new)
+        if new in descriptions:
+            descriptions.pop(old, None)
+        renamed = {new if arm == old else arm: text for arm, text in descriptions.items()}
+        self._logged.set_arms(renamed)
         # A choice that was corrected from one of two merged arms to the other is now right.
-        merged = [d for d, *_ in log.entries.values() if d.right_arm == d.arm and d.reward != 1]
-        self._settle(merged)
-        self._set_arms(self.learner.arms)
+        decisions = [entry.decision for entry in log.entries.values()]
+        now_right = [each for each in decisions if each.right_arm == each.arm and each.reward != 1]
+        self._record_outcomes([replace(decision, reward=1.0) for decision in now_right])
 
     def prefetch(self, texts: Sequence[str]) -> int:
         """Embed in bulk the first of these coming texts, up to the next phase. Returns how many."""
-        with self.lock:
-            most, count = min(len(texts), LOOKAHEAD), 1
-            if watches := hasattr(self.schedule, "watch"):  # then nobody knows when that is
-                most = min(most, BLIND_LOOKAHEAD)
-            while count < most and (watches or not self.learner.due(ahead=count)):
-                count += 1
+        with self._log.locked():
+            if hasattr(self.schedule, "watch"):  # nobody knows when its next phase is
+                count = BLIND_LOOKAHEAD
+            else:
+                counts = range(1, min(len(texts), LOOKAHEAD))
+                count = next((ahead for ahead in counts if self.bandit.due(ahead)), LOOKAHEAD)
             coming = as_texts(texts[:count])
-            if self.config.trains:
-                self.learner.will_reread(coming)
-            self._ahead = dict(zip(coming, self.learner.embed(coming), strict=True))
+            if self.config.trains and hasattr(self.encoder, "keep"):
+                self.encoder.keep(coming)
+            self._prefetched = dict(zip(coming, self.bandit.embed(coming), strict=True))
             return len(coming)
 
     def save(self, folder: Folder) -> None:
         """Store the whole agent. A crash on the way leaves the folder's earlier agent intact."""
-        with self.lock:
-            if not (self._store and self._store.is_open_in(Path(folder))):
-                saved.save(Path(folder), self.learner)
+        path = Path(folder)
+        with self._log.locked():
+            if self._store and self._store.is_open_in(path):
+                return
+            storage.refuse_foreign_files(path)
+            with storage.exclusive(path, writing=True), closing(storage.Store(path)) as store:
+                store.save(self._log, self._storable_encoder())
 
     @classmethod
     def load(
@@ -340,28 +381,45 @@ class NeuralLinear:
     ) -> Self:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
         own = {"head": head, "policy": policy, "schedule": schedule, "encoder": encoder}
-        with storage.turn(Path(folder)):
-            return saved.read(cls, Path(folder), own, device)
+        with storage.exclusive(Path(folder)):
+            stored = restore.read(Path(folder), own, device, restore.Request())
+        return cls._from_stored(stored)
 
     @classmethod
     def open(
         cls,
         folder: Folder,
         arms: Arms | None = None,
-        config: Config | None = None,
+        config: Config | str | None = None,
         seed: int | None = None,
         *,
         device: str | None = None,
         **own: Any,
     ) -> Self:
         """An agent whose every call is on disk when it returns. Given arms, it may be a new one."""
-        agent, store = saved.open_or_create(cls, Path(folder), own, device, arms, config, seed)
-        agent._store = store
+        path = Path(folder)
+        request = restore.Request(arms, None if config is None else as_config(config), seed)
+        storage.refuse_foreign_files(path)
+        if arms is None and not storage.holds_agent(path):
+            raise BanditError(f"There is no saved agent in {folder}. Pass `arms` to create one.")
+        with storage.exclusive(path, writing=True), ExitStack() as on_error:
+            store = on_error.enter_context(closing(storage.Store(path)))
+            is_new = not storage.holds_agent(path)
+            if is_new and arms is not None:
+                config = request.config or Config()
+                agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
+            else:
+                agent = cls._from_stored(restore.read(path, own, device, request))
+            if is_new or storage.manifest(path)["format"] < storage.FORMAT:
+                store.save(agent._log, agent._storable_encoder())
+            store.attach(agent._log)
+            agent._store = store
+            on_error.pop_all()
         return agent
 
     def close(self) -> None:
         """Let go of an opened folder, so that another may open it. Nothing is left to write."""
-        with self.lock:
+        with self._log.locked():
             if self._store:
                 self._store.close()
 
@@ -374,37 +432,119 @@ class NeuralLinear:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_store": None}
 
-    def _settle(self, decisions: list[Decision]) -> None:
-        known = [(d.text, self._log.embedding(d.id)) for d in decisions]
-        for d, z in zip(decisions, self._recall(known), strict=True):
-            corrected = d.right_arm is not None
-            self.learner.settle(
-                replace(d, reward=float(d.arm == d.right_arm)) if corrected else d, z
-            )
+    @classmethod
+    def _from_stored(cls, stored: restore.Stored) -> Self:
+        agent = stored.make(cls)
+        stored.restore(agent._logged)
+        agent._only_clicks.recount(agent._log)
+        return agent
 
-    def _go_on(self, train: bool, force: bool = False) -> Phase | None:
+    def _chances(self, embeddings: Floats, masks: list[Mask]) -> Floats:
+        """For `evaluate`: the chance of picking each arm, (texts, arms)."""
+        beliefs = self._logged.beliefs(embeddings)
+        return choices.chance_table(self.policy, beliefs, masks, len(self._log.samples))
+
+    def _new_requests(self, ids: list[Id], texts: list[str], offers: list[Any]) -> dict[int, Mask]:
+        """The allowed arms of each request, by position. Repeats of earlier ones are left out."""
+        arms = self.bandit.descriptions
+        masks = {}
+        seen = set()
+        for row, (id, text, offer) in enumerate(zip(ids, texts, offers, strict=True)):
+            if id in seen:
+                raise BanditError(f"The id {id!r} is taken by another decision.")
+            seen.add(id)
+            if id in self._log.numbers:
+                choices.check_repeat(self._log.find(id).decision, text, offer, arms)
+            else:
+                masks[row] = choices.mask_of(offer, arms)
+        return masks
+
+    def _decide(self, id: Id, text: str, belief: Belief, mask: Mask) -> Decision:
+        offer = tuple(compress(self.bandit.descriptions, mask.tolist()))
+        offer = self._offers.setdefault(offer, offer)
+        belief = belief.among(mask)
+        uniforms = self.bandit.draw_uniforms()[mask]
+        arm, probability = choices.choose(self.policy, belief, len(self._log.samples), uniforms)
+        best_first = np.argsort(-belief.mean, kind="stable").tolist()
+        return Decision(
+            id,
+            text,
+            allowed=offer,
+            arm=offer[arm],
+            probability=probability,
+            time=time.time(),
+            mean=float(belief.mean[arm]),
+            ranking=tuple(offer[place] for place in best_first),
+        )
+
+    def _observe(self, ids: list[Id], rewards: list[float], train: bool) -> None:
+        rewarded = self._log.newly_rewarded(ids, rewards)
+        if rewarded:
+            self._record_outcomes(rewarded)
+            # Decisions after the last one rewarded may be next in the caller's loop.
+            latest = max(self._log.numbers[decision.id] for decision in rewarded)
+            n_later = self._log.state["decided"] - latest
+            self._only_clicks.check(len(self._log.entries) - n_later)
+            self._tune_and_train(train)
+
+    def _record_outcomes(self, decisions: list[Decision]) -> None:
+        log = self._log
+        texts = [decision.text for decision in decisions]
+        embeddings = self._embed_missing(texts, [log.embedding(each.id) for each in decisions])
+        self._recount_clicks_if_undone()
+        for decision, embedding in zip(decisions, embeddings, strict=True):
+            self._only_clicks.count(decision, is_new=log.find(decision.id).decision.reward is None)
+            self._logged.record_outcome(decision, embedding)
+
+    def _recount_clicks_if_undone(self) -> None:
+        self._log.undo.insert(0, partial(self._only_clicks.recount, self._log))  # so it runs last
+
+    def _tune_and_train(self, train: bool, force: bool = False) -> Phase | None:
         """What follows new rewards: the head tunes itself, and the encoder trains if it is due."""
-        self.learner.tune() if train else self.learner.catch_up()
-        if not (force or (train and self.learner.due())):
+        if not train:
             return None
-        self._ahead = {}
-        return self.learner.train()
+        self._logged.tune()
+        if not (force or self._logged.due()):
+            return None
+        self._prefetched = {}
+        return self._logged.train()
 
-    def _set_arms(self, arms: dict[str, str]) -> None:
-        self._log.set(removed=[arm for arm in self._log.state["removed"] if arm not in arms])
-        self.learner.set_arms(arms)
-        self.learner.catch_up()
+    def _embed_missing(self, texts: list[str], known: Iterable[Floats | None]) -> Floats:
+        """The embeddings of texts. Those that are `known` already are not made again."""
+        rows = list(known)
+        missing = [row for row, embedding in enumerate(rows) if embedding is None]
+        fresh = self.bandit.embed([texts[row] for row in missing])
+        for row, embedding in zip(missing, fresh, strict=True):
+            rows[row] = embedding
+        return np.array(rows, dtype=float)
 
-    def _recall(self, known: list[tuple[str, Floats | None]]) -> Floats:
-        """The embeddings of texts, of which some are known already."""
-        missing = [text for text, z in known if z is None]
-        fresh = iter(self.learner.embed(missing) if missing else ())
-        return np.array([next(fresh) if z is None else z for _, z in known], dtype=float)
+    def _storable_encoder(self) -> Any:
+        """The encoder, unless it is the user's own code."""
+        record = self.parts.get("encoder")
+        is_built_in = record is None or "config" in record
+        return self.encoder if is_built_in and hasattr(self.encoder, "save") else None
 
-    def _mask(self, allowed: Iterable[str] | None) -> Mask:
-        if allowed is None:
-            return np.ones(len(self.learner.arms), dtype=bool)
-        names = set(known_arms(allowed, self.learner.arms, ordered=False))
-        if not names:
-            raise BanditError("`allowed` is empty, so there is no arm to pick.")
-        return np.array([arm in names for arm in self.learner.arms])
+    def _set_part(self, role: str, part: Any) -> None:
+        with self._log.locked():
+            self._replace_part(role, part)
+            if self._store and role == "encoder":
+                self._store.tidy(self._log)
+
+    @atomic
+    def _replace_part(self, role: str, part: Any) -> None:
+        parts.check(role, part)
+        if role == "schedule":
+            parts.check_can_train(part, self.config)
+        present = {each: getattr(self.bandit, each) for each in parts.METHODS}
+        parts.check_together(present | {role: part}, self.config)
+        parts.warn_of_unread_keys(role, part, self.config)
+        self._logged.set_part(role, part, records.record_of(role, part, self.config))
+        if role != "encoder":
+            return
+        self._prefetched = {}
+        self._look_alikes.clear()
+        if not restore.embeds_as_logged(part, self._log, self.config):
+            self._logged.change_embeddings()
+        self._log.set(encoder=None, encoders=None)  # the folders that hold the old one
+        if self._store and self._storable_encoder():
+            self._log.set(**self._store.write_encoder(part, earlier=[]))

@@ -3,18 +3,22 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nlbandit.checks import Id, as_ids, same_length
-from nlbandit.errors import BanditError
-from nlbandit.live.transactions import Journal
+from nlbandit.bandit import Sample
+from nlbandit.checks import Id, same_length
+from nlbandit.errors import BanditError, warn
+from nlbandit.live.transactions import Tables
+from nlbandit.trainer import Phase
 
 Array = NDArray[Any]
 COLUMNS = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
+SMALL_ID = 1000  # an integer id below this is taken for a mere count, and no secret
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,26 +44,6 @@ class Entry(NamedTuple):
     samples: tuple[int, ...] = ()  # what it has taught: its own reward, then a correction
 
 
-class Sample(NamedTuple):
-    """A text and one arm's reward for it, or more arms' where a label or an assumption tells."""
-
-    text: str
-    rewards: dict[str, float]
-    embedding: Array
-
-
-@dataclass
-class Phase:
-    """What one training phase did, and how its network then fared on samples it had not seen."""
-
-    after: int
-    losses: list[float]
-    window_loss: float
-    drift: float  # mean distance that an embedding moved, as a share of its length
-    next_loss: float | None = None
-    n_next: int = 0
-
-
 def compact(embedding: Array) -> Array:
     """A copy, in half the space if that loses nothing."""
     with np.errstate(over="ignore"):
@@ -73,13 +57,21 @@ def as_array(tensor: Any) -> Array:
     return (tensor.float() if half else tensor).cpu().numpy()
 
 
-class Log(Journal):
+class Log(Tables):
     """All that an agent is, beyond its code. `docs/formats.md` describes each table."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.state: dict[str, Any] = dict.fromkeys(["decided", "sampled", "last_phase", "tuned"], 0)
-        self.state |= {"arms": {}, "removed": [], "retired": [], "tunings": []}
+        self.state: dict[str, Any] = {
+            "decided": 0,  # decisions so far, with the forgotten ones
+            "sampled": 0,  # likewise samples
+            "last_phase": 0,
+            "tuned": 0,  # how many rewards the head's settings rest on
+            "tunings": [],
+            "arms": {},
+            "removed": [],
+            "retired": [],  # small forgotten ids, which are not to be handed out
+        }
         self.entries: dict[int, Entry] = {}
         self.samples: dict[int, Sample] = {}
         self.phases: dict[int, Phase] = {}
@@ -87,11 +79,20 @@ class Log(Journal):
         self.numbers: dict[Id, int] = {}  # each id's key in `entries`
 
     def set(self, **values: Any) -> None:
+        """Change the state. None deletes a key."""
         for key, value in values.items():
             self.put("state", key, value)
 
-    def under(self, prefix: str) -> dict[str, Array]:
-        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+    def arrays_under(self, prefix: str) -> dict[str, Array]:
+        found = [key for key in self.arrays if key.startswith(prefix)]
+        return {key.removeprefix(prefix): self.arrays[key] for key in found}
+
+    def replace_arrays(self, prefix: str, arrays: dict[str, Array]) -> None:
+        for key in self.arrays_under(prefix).keys() - arrays.keys():
+            self.drop("arrays", prefix + key)
+        for key, array in arrays.items():
+            if self.arrays.get(prefix + key) is not array:
+                self.put("arrays", prefix + key, array)
 
     def find(self, id: Id) -> Entry:
         if id not in self.numbers:
@@ -102,85 +103,103 @@ class Log(Journal):
         entry = self.find(id)
         return self.samples[entry.samples[0]].embedding if entry.samples else entry.embedding
 
-    def commit(self) -> None:
-        super().commit()
-        # The flag is stored with the deletions, so that reopening finishes what a kill cut short.
-        if self.state.get("scrub"):
-            if self.disk:
-                self.disk.scrub()
-            self.set(scrub=False)
-            super().commit()
-
-    def enter(self, entry: Entry) -> None:
+    def put_entry(self, entry: Entry) -> None:
         if entry.decision.id not in self.numbers:
             self.set(decided=self.state["decided"] + 1)
             self.put("numbers", entry.decision.id, self.state["decided"])
         self.put("entries", self.numbers[entry.decision.id], entry)
 
-    def append(self, sample: Sample) -> int:
+    def add_sample(self, sample: Sample) -> int:
         number: int = self.state["sampled"] + 1
         self.set(sampled=number)
         self.put("samples", number, sample)
         return number
 
-    def ids_for(self, given: Any, texts: Sequence[str], allowed: Iterable[str]) -> list[Id]:
-        """Fresh numbers, or the caller's ids. A used one must come with the same request."""
-        ids: list[Id] = [] if given is None else as_ids(given)
-        number = self.state["decided"]
-        while given is None and len(ids) < len(texts):
+    def drop_samples(self, numbers: Collection[int]) -> None:
+        trained_on = set(islice(self.samples, self.state["last_phase"]))
+        self.set(last_phase=len(trained_on.difference(numbers)))
+        for number in numbers:
+            self.drop("samples", number)
+
+    def fresh_ids(self, count: int) -> list[Id]:
+        """Numbers that no decision has, or had before it was forgotten."""
+        ids: list[Id] = []
+        number = max(self.state["decided"], self.state.get("skipped_to", 0))
+        while len(ids) < count:
             number += 1
-            ids += [] if number in self.numbers or number in self.state["retired"] else [number]
-        same_length(texts=texts, ids=ids)
-        seen: set[Id] = set()
-        for id, text in zip(ids, texts, strict=True):
-            earlier = self.find(id).decision if id in self.numbers else None
-            if id in seen or (earlier and earlier.text != text):
-                raise BanditError(f"The id {id!r} is taken by another decision.")
-            if earlier and {*earlier.allowed} != {*allowed}:
-                raise BanditError(f"The id {id!r} is taken by a decision with other allowed arms.")
-            seen.add(id)
+            if len(str(number)) in self.state.get("retired_lengths", []):
+                number = 10 ** len(str(number)) - 1
+            elif number not in self.numbers and number not in self.state["retired"]:
+                ids.append(number)
+        if number > self.state["decided"] + count:  # so that the next search starts here
+            self.set(skipped_to=number)
         return ids
 
-    def news(self, ids: Sequence[Id], rewards: Sequence[float]) -> list[Decision]:
-        """The decisions that these rewards settle, without the repeats. Changes nothing."""
+    def retire(self, ids: Iterable[Id]) -> None:
+        """Never hand out these ids, or a late reward for one would find another text there.
+
+        A large id may be a secret, such as a phone number. So only its length is kept, and no
+        number of that length is handed out.
+        """
+        counted_to = max(self.state["decided"], self.state.get("skipped_to", 0))
+        numbers = [id for id in [*self.state["retired"], *ids] if isinstance(id, int)]
+        ahead = [number for number in numbers if number > counted_to]
+        lengths = {len(str(number)) for number in ahead if number >= SMALL_ID}
+        self.set(retired=[number for number in ahead if number < SMALL_ID])
+        self.set(retired_lengths=sorted(lengths.union(self.state.get("retired_lengths", []))))
+
+    def newly_rewarded(self, ids: Sequence[Id], rewards: Sequence[float]) -> list[Decision]:
+        """The decisions with these rewards filled in, less those that had them. Changes nothing."""
         same_length(ids=ids, rewards=rewards)
-        settled: dict[Id, Decision] = {}
+        rewarded: dict[Id, Decision] = {}
         for id, reward in zip(ids, rewards, strict=True):
-            decision = settled.get(id) or self.find(id).decision
+            decision = rewarded.get(id) or self.find(id).decision
             if decision.reward is None and not self.find(id).pending:
                 raise BanditError(f"Decision {id!r} has expired, and takes no reward.")
             if decision.reward is None:
-                settled[id] = replace(decision, reward=reward)
+                rewarded[id] = replace(decision, reward=reward)
             elif decision.reward != reward and decision.right_arm is None:
                 raise BanditError(
                     f"Conflicting rewards for decision {id!r}: {decision.reward}, then {reward}."
                 )
-        return list(settled.values())
+        return list(rewarded.values())
 
     def forget(self, ids: Collection[Id], texts: Collection[str]) -> list[str]:
         """Drop these decisions, and all that has one of these texts. Returns the texts dropped."""
         entries = [self.find(id) for id in ids]
         entries += [entry for entry in self.entries.values() if entry.decision.text in texts]
-        gone = {number for entry in entries for number in entry.samples}
-        gone |= {number for number, sample in self.samples.items() if sample.text in texts}
-        dropped = {*(e.decision.text for e in entries), *(self.samples[n].text for n in gone)}
-        if unknown := {*texts} - dropped:
-            raise BanditError(f"The agent holds no such text: {unknown.pop()!r:.60}.")
-        ids = {entry.decision.id for entry in entries}
-        for id in ids:
+        samples = {number for entry in entries for number in entry.samples}
+        samples |= {number for number, sample in self.samples.items() if sample.text in texts}
+        dropped = {entry.decision.text for entry in entries}
+        dropped |= {self.samples[number].text for number in samples}
+        for text in texts:
+            if text not in dropped:
+                raise BanditError(f"The agent holds no such text: {text!r:.60}.")
+        if not dropped:
+            return []
+
+        if self.disk:  # a trial, so that a disk too full for it stops the call before any change
+            self.disk.scrub()
+        gone = {entry.decision.id for entry in entries}
+        for id in gone:
             self.drop("entries", self.numbers[id])
             self.drop("numbers", id)
-        self.drop_samples(gone)
-        # The count has yet to reach these, and a late reward must not find another text there.
-        used = [*self.state["retired"], *(id for id in ids if isinstance(id, int))]
-        self.set(retired=[id for id in used if id > self.state["decided"]], scrub=True)
+        if samples:
+            # A tuning shows something of every reward that it read.
+            n_before = list(self.samples).index(min(samples))
+            tunings = self.state["tunings"]
+            self.set(tunings=[tuning for tuning in tunings if tuning["after"] <= n_before])
+            self.drop_samples(samples)
+        self.retire(gone)
+        # The flag is stored with the deletions, so that reopening finishes what a kill cut short.
+        self.set(scrub=True)
         return list(dropped)
 
-    def drop_samples(self, numbers: Collection[int]) -> None:
-        trained_on = {*list(self.samples)[: self.state["last_phase"]]}
-        self.set(last_phase=len(trained_on.difference(numbers)))
-        for number in numbers:
-            self.drop("samples", number)
+    def commit(self) -> None:
+        must_scrub = self.state.get("scrub") and ("state", "scrub") in self._unsaved
+        super().commit()
+        if must_scrub:
+            self._scrub()
 
     def rename(self, old: str, new: str) -> None:
         def name(arm: Any) -> Any:
@@ -190,12 +209,18 @@ class Log(Journal):
             return tuple(dict.fromkeys(map(name, arms)))
 
         self.set(removed=list(names(self.state["removed"])))
-        offers = cache(names)  # decisions go on sharing equal tuples
+        shared_names = cache(names)  # decisions go on sharing equal tuples
         for entry in list(self.entries.values()):
-            if old in (*(d := entry.decision).allowed, d.right_arm):
-                d = replace(d, allowed=offers(d.allowed), ranking=names(d.ranking))
-                d = replace(d, arm=name(d.arm), right_arm=name(d.right_arm))
-                self.enter(entry._replace(decision=d))
+            decision = entry.decision
+            if old in decision.allowed or old == decision.right_arm:
+                renamed = replace(
+                    decision,
+                    allowed=shared_names(decision.allowed),
+                    ranking=names(decision.ranking),
+                    arm=name(decision.arm),
+                    right_arm=name(decision.right_arm),
+                )
+                self.put_entry(entry._replace(decision=renamed))
         for number, sample in list(self.samples.items()):
             if old in sample.rewards:
                 # Where both were judged, the merged arm is right if either was.
@@ -204,10 +229,24 @@ class Log(Journal):
                 self.put("samples", number, sample._replace(rewards=rewards))
 
     def table(self) -> pd.DataFrame:
-        rows = [[getattr(e.decision, key) for key in COLUMNS] for e in self.entries.values()]
+        decisions = [entry.decision for entry in self.entries.values()]
+        rows = [[getattr(decision, column) for column in COLUMNS] for decision in decisions]
         table = pd.DataFrame(rows, columns=COLUMNS)
         table = table.astype(dict.fromkeys(["probability", "reward", "time", "mean"], float))
         table["right_arm"] = table.right_arm.astype("str")
         table["allowed"] = table.allowed.map(list)
         table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")
         return table
+
+    def _scrub(self) -> None:
+        """The deletions are stored by now, so a failure here cannot be an error of the call."""
+        try:
+            if self.disk:
+                self.disk.scrub()
+            self.set(scrub=False)
+            super().commit()
+        except BanditError as error:
+            warn(
+                f"The agent has forgotten, but traces may remain in its files. {error} "
+                "The next `forget` or `open` tries again to erase them."
+            )

@@ -1,302 +1,361 @@
-"""The learning loop: rewards update the head, and now and then retrain the encoder under it."""
+"""A `Bandit` and its log, kept in step. The log is the truth, and the bandit is a fit to it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from copy import copy
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nlbandit.config import Config, generator
+from nlbandit.bandit import Bandit, Sample
+from nlbandit.checks import Id
+from nlbandit.config import generator
 from nlbandit.errors import BanditError
-from nlbandit.live.log import Decision, Entry, Log, Phase, Sample, as_array, compact
-from nlbandit.live.transactions import Survivable
-from nlbandit.policy import Beliefs, beliefs, decide
-from nlbandit.protocols import Encoder, Floats, Head, Mask, Policy, Schedule, TrainableEncoder
-from nlbandit.trainer import Trainer
+from nlbandit.live.format1 import keep_stored_prior
+from nlbandit.live.log import Decision, Entry, Log, as_array, compact
+from nlbandit.plumbing import ask
+from nlbandit.plumbing.weights import Checkpoint, copy_weights
+from nlbandit.protocols import Belief, Floats, TrainableEncoder
+from nlbandit.trainer import Phase, Trainer
 
 DRIFT_PROBE = 32  # the latest texts, on which a phase's drift is measured
-PIECE, ROWS = 20_000, 1000  # the most texts that the encoder, and the head, get at once
 
 
-class Learner:
-    """Keeps the head equal to a fit of the log's samples, under the encoder's present weights.
+class LoggedBandit:
+    """A new sample goes to both. Any other edit goes to the log, and the bandit is refitted.
 
-    Whatever is not one more sample marks the head stale, and it is fitted anew before its next use.
+    Between such an edit and the refit, the bandit is `stale`. No call leaves it so, unless the
+    refit itself failed. Then the next call tries again.
     """
 
-    def __init__(
-        self,
-        log: Log,
-        config: Config,
-        encoder: Encoder,
-        head: Head,
-        policy: Policy,
-        schedule: Schedule,
-    ) -> None:
-        self.log, self.config, self.encoder, self.schedule = log, config, encoder, schedule
-        self.policy = policy
-        self._head: Any = head
-        self.stale, self.n_rewards, self._tuned = True, 0, 0
-        self.trainer: Trainer | None = None
-        if isinstance(encoder, TrainableEncoder):
-            self.trainer = Trainer(encoder, config, generator(log.state["seed"], "training"))
+    def __init__(self, bandit: Bandit, records: dict[str, Any]) -> None:
+        self.bandit = bandit
+        self.stale = False
+        self.log = Log()
+        self.log.set(
+            config=bandit.config.model_dump(mode="json"),
+            seed=bandit.seed,
+            parts=records,
+            parts_get_seeds=True,
+            arms=bandit.descriptions,
+            anchors=bandit.anchors,
+            exploration=bandit.rng.bit_generator.state,
+        )
+        self._store_embeddings()
+        self.log.commit()
 
-    @property
-    def arms(self) -> dict[str, str]:
-        return self.log.state["arms"]
+    def transact(self, work: Callable[[], Any]) -> Any:
+        """Do all of `work` or none of it."""
 
-    @property
-    def samples(self) -> list[Sample]:
-        return list(self.log.samples.values())
+        def from_fit_to_fit() -> Any:
+            self.refit_if_stale()
+            result = work()
+            self.refit_if_stale()  # within the call, so that a head that fails undoes the edit
+            return result
 
-    @property
-    def head(self) -> Head:
+        try:
+            return self.log.transact(from_fit_to_fit)
+        except BaseException:
+            self._refit_after_failure()
+            raise
+
+    def mark_stale(self) -> None:
+        self._stale_if_undone()
+        self.stale = True
+
+    def refit_if_stale(self) -> None:
         if self.stale:
-            self._head.reset(self.priors())
-            if self.log.state.get("prior_reward") is not None:  # format 1 stored it
-                self._head.offset = self.log.state["prior_reward"]
-            self.n_rewards = self._fit(self.samples)
-            self._tuned = min(self.log.state["tuned"], self._tuning_point())
-            if self._tuned:
-                self._head.tune(self._tuned)
-            self.stale = False
-        return self._head
+            self.refit()
+            if self.bandit.tuned_at != self.log.state["tuned"]:
+                self._stale_if_undone()
+                self.log.set(tuned=self.bandit.tuned_at)
 
-    def embed(self, texts: Sequence[str]) -> Floats:
-        """One row per text. A repeated text is embedded once."""
-        rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-        distinct, pieces = list(rows), []
-        for start in range(0, len(distinct) or 1, PIECE):
-            piece = distinct[start : start + PIECE]
-            pieces.append(z := np.asarray(self.encoder.embed(piece), dtype=float))
-            if z.ndim != 2 or len(z) != len(piece):
-                raise BanditError(f"The encoder gave shape {z.shape} for {len(piece)} texts.")
-            if not np.isfinite(z).all():
-                raise BanditError("The encoder gave NaN or infinity.")
-        return np.concatenate(pieces)[[rows[text] for text in texts]]
+    def refit(self) -> None:
+        """Set the bandit to what the log says, and have it rebuild its head."""
+        self.stale = True
+        self._copy_log_to_bandit()
+        self.bandit.rebuild()
+        self.stale = False
 
-    def beliefs(self, embeddings: Floats, needs_sd: bool | None = None) -> Iterator[Beliefs]:
-        """What the head expects of each row. By default it has an sd if the policy needs one."""
-        needs_sd = getattr(self.policy, "needs_sd", True) if needs_sd is None else needs_sd
-        for start in range(0, len(embeddings), ROWS):
-            head, self.stale = self.head, True  # a head may put off its work until it is asked
-            rows, self.stale = beliefs(head, embeddings[start : start + ROWS], needs_sd), False
-            yield from rows
+    def beliefs(self, embeddings: Floats, with_sd: bool = False) -> list[Belief]:
+        bandit = self.bandit
+        with self._asking_the_head():
+            return ask.beliefs(bandit.head, bandit.policy, embeddings, len(bandit.arms), with_sd)
 
     def means(self, embedding: Floats) -> Floats:
-        return next(self.beliefs(embedding[None].astype(float), needs_sd=False)).mean
+        with self._asking_the_head():
+            return ask.means(self.bandit.head, embedding[None], len(self.bandit.arms))[0]
 
-    def chances(self, rows: Iterable[Beliefs], allowed: Sequence[Mask]) -> Floats:
-        """The policy's chance of picking each arm, (rows, arms)."""
-        chances = np.zeros((len(allowed), len(self.arms)))
-        for chance, row, mask in zip(chances, rows, allowed, strict=True):
-            chance[mask] = decide(self.policy, row.among(mask), len(self.log.samples))[0]
-        return chances
-
-    def set_arms(self, arms: dict[str, str], again: bool = False) -> None:
-        """Embed the descriptions that are new, or all `again`, and drop those that are gone."""
-        log = self.log
-        wanted, known = [*arms.values(), *log.state["anchors"]], log.under("description/")
-        if missing := [text for text in wanted if again or text not in known]:
-            for text, z in zip(missing, self.embed(missing), strict=True):
-                log.put("arrays", f"description/{text}", compact(z))
-        for text in known.keys() - wanted:
-            log.drop("arrays", f"description/{text}")
-        if len(arms) != len(self.arms):
-            log.set(prior_reward=None)
-        log.set(arms=arms)
-        self.outdate()
-
-    def priors(self) -> Floats:
-        """Each arm's prior mean weights: its description's embedding, centred and scaled."""
-        known = self.log.under("description/")
-        described = np.array([known[text] for text in self.arms.values()], dtype=float)
-        # Centred on the first arms, so that a later arm moves no other's prior.
-        anchors = np.array([known[text] for text in self.log.state["anchors"]], dtype=float)
-        return self.config.prior_scale * (described - anchors.mean(axis=0))
-
-    def implied(self, arm: str, reward: float) -> dict[str, float]:
-        """A reward, and what follows from it for the other arms."""
-        only_two = len(self.arms) == 2 and not self.log.state["removed"]
-        if self.config.one_right_arm and arm in self.arms and (reward == 1 or only_two):
-            return dict.fromkeys(self.arms, 1 - reward) | {arm: reward}
-        return {arm: reward}
-
-    def settle(self, decision: Decision, embedding: Floats) -> None:
-        """Make a decision's samples say what it now says: its reward, and any correction."""
-        log, numbers = self.log, list(self.log.find(decision.id).samples)
-        told = [self.implied(decision.arm, decision.reward or 0.0)]
-        if numbers and decision.reward == log.find(decision.id).decision.reward:
-            told = [log.samples[numbers[0]].rewards]  # as implied by the arms of its day
-        if decision.right_arm not in (None, decision.arm):
-            right = self.implied(str(decision.right_arm), 1.0)
-            told += filter(None, [{arm: right[arm] for arm in right if arm not in told[0]}])
-        for number, rewards in zip(numbers, told, strict=False):
-            if log.samples[number].rewards != rewards:
-                log.put("samples", number, log.samples[number]._replace(rewards=rewards))
-                self.outdate()
-        if numbers[len(told) :]:
-            log.drop_samples(numbers[len(told) :])
-            self.outdate()
-        numbers += [self.learn(decision.text, new, embedding) for new in told[len(numbers) :]]
-        log.enter(Entry(decision, samples=tuple(numbers[: len(told)])))
+    def implied_rewards(self, arm: str, reward: float) -> dict[str, float]:
+        # A removed arm may have been the right one.
+        return self.bandit.implied_rewards(arm, reward, more_arms=bool(self.log.state["removed"]))
 
     def learn(self, text: str, rewards: dict[str, float], embedding: Floats) -> int:
-        """Add one sample to the log and to the head. Returns its number."""
+        """Add one sample to the log and to the bandit. Returns its number."""
         sample = Sample(text, rewards, compact(embedding))
-        if hasattr(self.schedule, "watch"):
-            self._watch(sample)
-        if self.log.phases and self.trainer:
-            self._judge_last_phase(sample, self.trainer)
-        self.log.undo.append(self._go_stale)
+        if hasattr(self.bandit.schedule, "watch"):  # it is shown the errors of a fitted head
+            self.refit_if_stale()
+        self._stale_if_undone()
         if not self.stale:
-            self.n_rewards += self._fit([sample])
-        return self.log.append(sample)
+            with self._schedule_may_remember():
+                self.bandit.learn(sample)
+        self._judge_last_phase(sample)
+        return self.log.add_sample(sample)
 
-    def outdate(self) -> None:
-        self.log.undo.append(self._go_stale)
-        self.stale = True
-
-    def rebuild(self) -> None:
-        self.outdate()
-        self.catch_up()
-
-    def catch_up(self) -> None:
-        """Refit now if it is needed, so that a head that fails undoes the edit."""
-        if self.head is not None and self._tuned != self.log.state["tuned"]:
-            self.log.set(tuned=self._tuned)
+    def record_outcome(self, decision: Decision, embedding: Floats) -> None:
+        """Store a decision's reward and any correction, and make its samples say the same."""
+        log = self.log
+        numbers = list(log.find(decision.id).samples)
+        lessons = self._lessons(decision)
+        for number, rewards in zip(numbers, lessons, strict=False):
+            if log.samples[number].rewards != rewards:
+                log.put("samples", number, log.samples[number]._replace(rewards=rewards))
+                self.mark_stale()
+        if len(numbers) > len(lessons):
+            log.drop_samples(numbers[len(lessons) :])
+            self.mark_stale()
+        for rewards in lessons[len(numbers) :]:
+            numbers.append(self.learn(decision.text, rewards, embedding))
+        log.put_entry(Entry(decision, samples=tuple(numbers[: len(lessons)])))
 
     def tune(self) -> None:
-        """Let the head choose its settings, if it can and the time has come."""
-        self.catch_up()
-        if (point := self._tuning_point()) > self._tuned:
-            self.log.undo.append(self._go_stale)
-            settings = {key: float(value) for key, value in self._head.tune(point).items()}
-            tuning, self._tuned = {"after": len(self.log.samples), **settings}, point
-            self.log.set(tuned=point, tunings=[*self.log.state["tunings"], tuning])
+        self.refit_if_stale()
+        self._stale_if_undone()
+        if self.bandit.tune():
+            self._store_tuning()
 
-    def due(self, ahead: int = 0) -> bool:
-        n_samples, last_phase = len(self.log.samples) + ahead, self.log.state["last_phase"]
-        return n_samples > last_phase and self._ask_schedule("due", n_samples, last_phase)
+    def forget(self, ids: list[Id], texts: set[str]) -> list[str]:
+        """Returns the texts dropped. The head is refitted only if it had learned from one."""
+        log = self.log
+        n_samples = len(log.samples)
+        n_tunings = len(log.state["tunings"])
+        dropped = log.forget(ids, texts)
+        if len(log.samples) < n_samples:
+            self.mark_stale()
+            self.refit_if_stale()
+        if len(log.state["tunings"]) < n_tunings and self.bandit.settings:
+            self._store_tuning()
+        return dropped
+
+    def due(self) -> bool:
+        with self._schedule_may_remember():
+            return self.bandit.due()
 
     def train(self) -> Phase | None:
-        """Run a phase on the window, then embed all samples anew."""
-        log, trainer, arms = self.log, self.ready_trainer(), list(self.arms)
-        n_new = len(log.samples) - log.state["last_phase"]
+        """Have the bandit run a phase, and store all that it changed."""
+        bandit = self.bandit
+        log = self.log
+        self._stale_if_undone()
+        if bandit.trainer:
+            log.undo.append(Checkpoint(bandit.trainer).restore)
         log.set(last_phase=len(log.samples))
-        samples = self.samples
-        texts, targets = [sample.text for sample in samples], self.targets(samples)
-        rows = np.flatnonzero(np.isfinite(targets).any(axis=1))  # not those of removed arms
-        if not len(rows):
-            return None
-        window, probe = rows[-(self.config.window_size or 0) :], rows[-DRIFT_PROBE:]
-        self.will_reread(texts)
-        before, weights = self.embed([texts[row] for row in probe]), trainer.weights()
-        log.undo += [self._go_stale, undo := partial(self._put_back, weights, trainer.state())]
-        try:
-            trainer.start(arms, self.head, width=before.shape[1])
-            losses = trainer.fit([texts[row] for row in window], targets[window], arms, n_new)
-            embeddings = self.embed(texts)
-            window_loss = float(trainer.loss(embeddings[window], targets[window], arms).mean())
-            trainer.check(window_loss, first=losses[0])
-        except BanditError as error:
-            undo()
-            # It counts as run, or every later reward would set it off again.
-            raise Survivable(error) from None
-        self._record_weights(trainer, embeddings)
-        moved, length = (np.linalg.norm(z, axis=1) for z in (embeddings[probe] - before, before))
-        drift = float(moved.sum() / max(length.sum(), 1e-12))
-        log.put("phases", len(log.phases), phase := Phase(len(texts), losses, window_loss, drift))
-        self.catch_up()
+        before = [sample.embedding for sample in bandit.samples[-DRIFT_PROBE:]]
+        phase = bandit.train()
+        if phase:
+            after = [sample.embedding for sample in bandit.samples[-DRIFT_PROBE:]]
+            phase.drift = _drift(np.array(before, float), np.array(after))
+            log.put("phases", len(log.phases), phase)
+            self._store_weights()
+            self._store_embeddings()
         return phase
 
-    def rename_output(self, old: str, new: str) -> None:
-        if self.trainer and old in (state := self.trainer.state())["outputs"]:
-            self.log.undo.append(partial(self.trainer.restore, self.trainer.state()))
-            state["outputs"].setdefault(new, state["outputs"].pop(old))
-            self.trainer.restore(state)
-            self.log.set(trainer=state)
-
-    def ready_trainer(self) -> Trainer:
-        if self.trainer is None:
-            raise BanditError("This encoder cannot be trained: it lacks `model` or `batches`.")
-        if not (self.config.max_steps or self.config.passes):
-            raise BanditError("A training phase needs max_steps or passes in the config.")
-        return self.trainer
-
-    def will_reread(self, texts: Sequence[str]) -> None:
-        if hasattr(self.encoder, "keep"):
-            self.encoder.keep(texts)
-
-    def targets(self, samples: Sequence[Sample]) -> Floats:
-        """Rewards as (samples, arms), with NaN wherever unknown."""
-        targets = np.full((len(samples), len(self.arms)), np.nan)
-        for row, arm, reward in self._rewards(samples):
-            targets[row, arm] = reward
-        return targets
-
-    def _rewards(self, samples: Iterable[Sample]) -> list[tuple[int, int, float]]:
-        column = {arm: position for position, arm in enumerate(self.arms)}
-        known = ((row, *item) for row, s in enumerate(samples) for item in s.rewards.items())
-        return sorted((row, column[arm], reward) for row, arm, reward in known if arm in column)
-
-    def _fit(self, samples: Sequence[Sample]) -> int:
-        if known := self._rewards(samples):
-            rows, arms, rewards = map(np.array, zip(*known, strict=True))
-            embeddings = np.array([samples[row].embedding for row in rows], dtype=float)
-            self._head.update(embeddings, arms, rewards)
-        return len(known)
-
-    def _tuning_point(self) -> int:
-        tunable = hasattr(self._head, "tuning_point")
-        return self._head.tuning_point(self.n_rewards) if tunable else 0
-
-    def _go_stale(self) -> None:
-        self.stale = True
-
-    def _watch(self, sample: Sample) -> None:
-        errors = self.targets([sample]) - self.means(sample.embedding)
-        if np.isfinite(errors).any():
-            self._ask_schedule("watch", errors[np.isfinite(errors)])
-
-    def _ask_schedule(self, method: str, *arguments: Any) -> Any:
-        """A schedule that watches has a memory, which an undone call must not leave changed."""
-        schedule: Any = self.schedule
-        if not hasattr(schedule, "watch"):
-            return schedule.due(*arguments)
-        memory = getattr(schedule, "__dict__", {})
-        self.log.undo.append(partial(memory.update, {k: copy(v) for k, v in memory.items()}))
-        answer = getattr(schedule, method)(*arguments)
-        if hasattr(schedule, "state"):
-            self.log.set(schedule=schedule.state())
-        return answer
-
-    def _judge_last_phase(self, sample: Sample, trainer: Trainer) -> None:
-        phase = self.log.phases[last := len(self.log.phases) - 1]
-        losses = trainer.loss(sample.embedding[None], self.targets([sample]), list(self.arms))
-        if len(losses):
-            # In place, for those who hold the phase that `train` returned.
-            self.log.undo.append(partial(vars(phase).update, vars(phase).copy()))
-            total = (phase.next_loss or 0) * phase.n_next + float(losses.sum())
-            phase.n_next += len(losses)
-            phase.next_loss = total / phase.n_next
-            self.log.put("phases", last, phase)
-
-    def _record_weights(self, trainer: Trainer, embeddings: Floats) -> None:
+    def set_arms(self, descriptions: dict[str, str]) -> None:
+        """Embed the descriptions that are new, and drop those that are gone."""
         log = self.log
-        first = {} if log.under("pretrained/") else trainer.pretrained
-        for prefix, weights in [("pretrained", first), ("model", trainer.weights())]:
-            for key, tensor in weights.items():
-                log.put("arrays", f"{prefix}/{key}", as_array(tensor))
-        log.set(trainer=trainer.state())
-        for (number, sample), z in zip(list(log.samples.items()), embeddings, strict=True):
-            log.put("samples", number, sample._replace(embedding=compact(z)))
-        for entry in [entry for entry in log.entries.values() if entry.embedding is not None]:
-            log.enter(entry._replace(embedding=None))
-        self.set_arms(self.arms, again=True)
+        wanted = [*descriptions.values(), *log.state["anchors"]]
+        known = log.arrays_under("description/")
+        missing = [text for text in wanted if text not in known]
+        known |= zip(missing, map(compact, self.bandit.embed(missing)), strict=True)
+        log.replace_arrays("description/", {text: known[text] for text in wanted})
+        if len(descriptions) != len(log.state["arms"]):
+            log.set(prior_reward=None)
+        log.set(arms=descriptions)
+        log.set(removed=[arm for arm in log.state["removed"] if arm not in descriptions])
+        self.mark_stale()
+        self._copy_log_to_bandit()
 
-    def _put_back(self, weights: dict[str, Any], state: dict[str, Any]) -> None:
-        trainer = self.ready_trainer()
-        trainer.encoder.model.load_state_dict(weights, strict=False)
-        trainer.restore(state)
+    def rename_output(self, old: str, new: str) -> None:
+        trainer = self.bandit.trainer
+        if trainer and old in trainer.outputs:
+            outputs = dict(trainer.outputs)
+            outputs.setdefault(new, outputs.pop(old))
+            self._assign(trainer, "outputs", outputs)
+            self._store_trainer(trainer)
+
+    def set_part(self, role: str, part: Any, record: dict[str, Any] | None) -> None:
+        """Replace one of the bandit's parts. A new encoder needs `change_embeddings` after it."""
+        self._assign(self.bandit, role, part)
+        records = self.log.state["parts"] | {role: record}
+        self.log.set(parts={role: record for role, record in records.items() if record})
+        if role == "head":
+            self.mark_stale()
+        if role == "schedule":
+            self.log.set(schedule=None)
+        if role == "encoder":
+            self._train_new_encoder()
+
+    def change_embeddings(self) -> None:
+        """Embed everything again, for an encoder that embeds differently."""
+        self.mark_stale()
+        self.bandit.embed_again()
+        self._store_embeddings()
+        if self.bandit.trainer:  # the outputs were fitted to the old embeddings
+            self.bandit.trainer.outputs = {}
+            self._store_trainer(self.bandit.trainer)
+        else:
+            self.log.set(trainer=None)
+
+    def restore_trainer(self) -> None:
+        trainer = self.bandit.trainer
+        stored = self.log.state.get("trainer")
+        if trainer and stored:
+            trainer.rng.bit_generator.state = stored["rng"]
+            trainer.outputs = {arm: np.array(row) for arm, row in stored["outputs"].items()}
+
+    def _lessons(self, decision: Decision) -> list[dict[str, float]]:
+        """The rewards of each sample that a decision teaches: its own, then a correction's."""
+        entry = self.log.find(decision.id)
+        if entry.samples and decision.reward == entry.decision.reward:
+            own = self.log.samples[entry.samples[0]].rewards  # as implied by the arms of its day
+        else:
+            own = self.implied_rewards(decision.arm, decision.reward or 0.0)
+        if decision.right_arm is None or decision.right_arm == decision.arm:
+            return [own]
+        implied = self.implied_rewards(decision.right_arm, 1.0)
+        correction = {arm: reward for arm, reward in implied.items() if arm not in own}
+        return [own, correction] if correction else [own]
+
+    def _copy_log_to_bandit(self) -> None:
+        bandit = self.bandit
+        log = self.log
+        bandit.descriptions = log.state["arms"]
+        bandit.anchors = log.state["anchors"]
+        bandit.described = log.arrays_under("description/")
+        bandit.width = len(bandit.described[bandit.anchors[0]])
+        bandit.samples = list(log.samples.values())
+        bandit.phases = list(log.phases.values())
+        bandit.last_phase = log.state["last_phase"]
+        bandit.tuned_at = log.state["tuned"]
+        keep_stored_prior(bandit.head, log)
+
+    def _store_tuning(self) -> None:
+        tuning = {"after": len(self.log.samples), **self.bandit.settings}
+        self.log.set(tuned=self.bandit.tuned_at, tunings=[*self.log.state["tunings"], tuning])
+
+    def _store_embeddings(self) -> None:
+        bandit = self.bandit
+        log = self.log
+        described = {text: compact(z) for text, z in bandit.described.items()}
+        log.replace_arrays("description/", described)
+        for number, sample in zip(list(log.samples), bandit.samples, strict=True):
+            log.put("samples", number, sample._replace(embedding=compact(sample.embedding)))
+        bandit.samples = list(log.samples.values())  # the compact ones, so that both share them
+        # A reward that is still to come must meet the new embedding, so the old one goes.
+        for entry in list(log.entries.values()):
+            if entry.embedding is not None:
+                log.put_entry(entry._replace(embedding=None))
+
+    def _store_weights(self) -> None:
+        trainer = self.bandit.trainer
+        if trainer is None:
+            return
+        if not self.log.arrays_under("pretrained/"):
+            self.log.replace_arrays("pretrained/", _as_arrays(trainer.pretrained))
+        self.log.replace_arrays("model/", _as_arrays(copy_weights(trainer.encoder.model)))
+        self._store_trainer(trainer)
+
+    def _store_trainer(self, trainer: Trainer) -> None:
+        outputs = {arm: row.tolist() for arm, row in trainer.outputs.items()}
+        self.log.set(trainer={"rng": trainer.rng.bit_generator.state, "outputs": outputs})
+
+    def _train_new_encoder(self) -> None:
+        """Later phases train the new encoder, and the log holds its weights and not the old."""
+        bandit = self.bandit
+        trainer = None
+        if isinstance(bandit.encoder, TrainableEncoder):
+            trainer = Trainer(bandit.encoder, bandit.config, generator(bandit.seed, "training"))
+        self._assign(bandit, "trainer", trainer)
+        self.restore_trainer()
+        self.log.replace_arrays("pretrained/", {})
+        self.log.replace_arrays("model/", {})
+        if self.log.phases:
+            self._store_weights()
+
+    def _judge_last_phase(self, sample: Sample) -> None:
+        """Add a new sample to the last phase's loss on samples that it did not train on."""
+        bandit = self.bandit
+        if not (self.log.phases and bandit.trainer):
+            return
+        losses = bandit.trainer.loss(sample.embedding[None], bandit.targets([sample]), bandit.arms)
+        if not len(losses):
+            return
+        last = len(self.log.phases) - 1
+        phase = self.log.phases[last]
+        total = (phase.next_loss or 0) * phase.n_next + float(losses.sum())
+        # In place, for those who hold the phase that `train` returned.
+        self._assign(phase, "n_next", phase.n_next + len(losses))
+        self._assign(phase, "next_loss", total / phase.n_next)
+        self.log.put("phases", last, phase)
+
+    def _assign(self, owner: Any, attribute: str, value: Any) -> None:
+        """An assignment that is undone if the call fails."""
+        self.log.undo.append(partial(setattr, owner, attribute, getattr(owner, attribute)))
+        setattr(owner, attribute, value)
+
+    def _stale_if_undone(self) -> None:
+        """A head cannot take back what it has learned, so undoing that means a refit."""
+        self.log.undo.append(partial(setattr, self, "stale", True))
+
+    def _refit_after_failure(self) -> None:
+        with suppress(Exception), self.log.locked():  # the first error is the one to report
+            if self.stale:
+                self.refit()
+
+    @contextmanager
+    def _asking_the_head(self) -> Iterator[None]:
+        """A head may put off its work until it is asked, and so be left half done by Ctrl-C."""
+        if self.stale:
+            self.refit()
+        try:
+            yield
+        except BanditError:  # only its answer was wrong
+            raise
+        except BaseException:
+            self.stale = True
+            self._refit_after_failure()
+            raise
+
+    @contextmanager
+    def _schedule_may_remember(self) -> Iterator[None]:
+        """A schedule that watches has a memory, which is stored, and undone with the call."""
+        schedule: Any = self.bandit.schedule
+        watches = hasattr(schedule, "watch")
+        if watches:
+            memory = getattr(schedule, "__dict__", {})
+            before = {name: copy(value) for name, value in memory.items()}
+            self.log.undo.append(partial(memory.update, before))
+        yield
+        if watches and hasattr(schedule, "state"):
+            self.log.set(schedule=_as_stored(schedule))
+
+
+def _as_stored(schedule: Any) -> Any:
+    """A schedule's state as it will be read back."""
+    state = schedule.state()
+    try:
+        return json.loads(json.dumps(state, default=lambda array: np.array(array, float).tolist()))
+    except (TypeError, ValueError) as error:
+        name = type(schedule).__name__
+        raise BanditError(f"The schedule {name} must give JSON from `state`: {error}.") from None
+
+
+def _as_arrays(weights: dict[str, Any]) -> dict[str, Any]:
+    return {key: as_array(tensor) for key, tensor in weights.items()}
+
+
+def _drift(before: Floats, after: Floats) -> float:
+    moved = np.linalg.norm(after - before, axis=1).sum()
+    length = np.linalg.norm(before, axis=1).sum()
+    return float(moved / max(length, 1e-12))

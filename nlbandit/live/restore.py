@@ -1,155 +1,188 @@
-"""From a folder to a working agent and back: which parts it takes, and whether they fit."""
+"""From a folder to a working agent: which parts it takes, and whether they fit its log."""
 
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
-from nlbandit.checks import as_arms
+from nlbandit.checks import Arms, as_arms
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
 from nlbandit.live import format1, storage
 from nlbandit.live.log import Log, as_array
-from nlbandit.plumbing import parts
+from nlbandit.live.logged import LoggedBandit
+from nlbandit.plumbing import ask, parts, records
 from nlbandit.plumbing.paramfiles import PARTS, own_part
+from nlbandit.trainer import Trainer
 
-if TYPE_CHECKING:
-    from nlbandit.live.agent import NeuralLinear
-    from nlbandit.live.logged import Learner
-
-Agent = TypeVar("Agent", bound="NeuralLinear")
+Agent = TypeVar("Agent")
+PROBED = 500  # the latest texts, among which the longest is embedded again to check an encoder
 
 
-def read(
-    make: Callable[..., Agent],
-    folder: Path,
-    given: dict[str, Any],
-    device: str | None,
-    asked: tuple[Any, Config | None, int | None] = (None, None, None),
-) -> Agent:
-    """The folder's agent, in memory. `asked` is the arms, config and seed that it must have."""
+class Request(NamedTuple):
+    """What the caller of `open` expects the stored agent to have."""
+
+    arms: Arms | None = None
+    config: Config | None = None
+    seed: int | None = None
+
+
+@dataclass
+class Stored:
+    """A folder's log, with the config and the parts to run it."""
+
+    log: Log
+    config: Config
+    parts: dict[str, Any]  # by role
+    folder_encoder: Any  # the one in the folder, if it was needed
+    format: int
+
+    def make(self, kind: Callable[..., Agent]) -> Agent:
+        """An agent with these parts, which has yet to get the log."""
+        given = dict(self.parts)
+        # Format 1 let an own schedule go without max_steps, which a new agent would refuse.
+        if not (self.config.max_steps or self.config.passes):
+            del given["schedule"]
+        with warnings.catch_warnings():  # these were given when the agent was first made
+            warnings.filterwarnings("ignore", "The description of|Setting .* has no effect")
+            return kind(self.log.state["arms"], self.config, self.log.state["seed"], **given)
+
+    def restore(self, logged: LoggedBandit) -> None:
+        """Give a new bandit the log, the trained weights and the schedule's memory."""
+        log = self.log
+        bandit = logged.bandit
+        logged.log = log
+        bandit.schedule = self.parts["schedule"]
+        if "schedule" in log.state and hasattr(bandit.schedule, "restore"):
+            bandit.schedule.restore(log.state["schedule"])
+        logged.restore_trainer()
+        if self.format == 1 and log.phases and self.folder_encoder:  # which has the trained weights
+            weights = self.folder_encoder.model.state_dict()
+            log.arrays |= {f"model/{key}": as_array(weights[key].clone()) for key in weights}
+
+        with ExitStack() as on_error:  # a caller's encoder that does not fit is left as it was
+            if bandit.trainer:
+                on_error.callback(_load_weights(bandit.trainer, log))
+            if self.format == 1:
+                format1.embed(log, (self.folder_encoder or bandit.encoder).embed, self.config)
+            is_callers = bandit.encoder is not self.folder_encoder
+            if is_callers and not embeds_as_logged(bandit.encoder, log, self.config):
+                raise BanditError(f"{format1.WRONG_ENCODER}: it embeds the same texts differently.")
+            on_error.pop_all()
+        logged.refit()
+        log.mark_saved()
+
+
+def read(folder: Path, own: Mapping[str, Any], device: str | None, request: Request) -> Stored:
+    """`own` holds the parts that the caller has passed, and None for the others."""
     with storage.errors(folder, "read"):
-        if not (folder / storage.MANIFEST).exists():
-            raise BanditError(f"There is no saved agent in {folder}: agent.json is missing.")
         manifest = storage.manifest(folder)
-        old = manifest["format"] == 1
-        log, encoder_folder = format1.read(folder, manifest) if old else storage.read(folder)
-    _check_request(folder, log, *asked)
-    config = asked[1] or Config(**log.state["config"])
-    config = config.replace(device=device) if device else config
-    given = {role: part for role, part in given.items() if part is not None}
+        is_format_1 = manifest["format"] == 1
+        log, encoder_folder = (
+            format1.read(folder, manifest) if is_format_1 else storage.read(folder)
+        )
+    _check_request(folder, log, request)
+    config = request.config or Config(**log.state["config"])
+    if device:
+        config = config.replace(device=device)
 
-    # Only the caller's own config may name code to import, never the stored one.
-    made, records = dict(given), log.state["parts"]
-    for role in sorted(PARTS.keys() - given.keys()):
-        named = own_part(getattr(config, role))
-        values = records.get(role, {}).get("config", {})
-        if values.get(role) in PARTS[role]:
-            made[role] = parts.build(role, _changed(config, values))
-        elif (named or role in records) and not (named and asked[1]):
-            raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")
-    stored, values = None, records.get("encoder", {}).get("config", {})
-    if encoder_folder and (old or "encoder" not in given):
+    given = {role: part for role, part in own.items() if part is not None}
+    for role in given.keys() - parts.METHODS.keys():
+        raise TypeError(f"open() got an unexpected keyword argument '{role}'")
+    built = {
+        role: given[role] if role in given else _build_again(role, log, config, request)
+        for role in PARTS
+    }
+    folder_encoder = None
+    if encoder_folder and (is_format_1 or "encoder" not in given):
         at_home = {"encoder": str(encoder_folder), "tokenizer": None}
-        stored = parts.build("encoder", _changed(config, values | at_home))
-    if made.setdefault("encoder", stored) is None:
+        its_config = _with_keys(config, _stored_keys(log, "encoder") | at_home)
+        folder_encoder = parts.build("encoder", its_config)
+    built["encoder"] = given.get("encoder", folder_encoder)
+    if built["encoder"] is None:
         raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")
 
-    # Format 1 let an own schedule go without max_steps, which a new agent would refuse.
-    schedule = None if config.max_steps or config.passes else made.pop("schedule", None)
-    with warnings.catch_warnings():  # the arms may have changed since the config was written
-        warnings.filterwarnings("ignore", "The description of")
-        agent = make(log.state["arms"], config, log.state["seed"], **made)
-    learner, fresh = agent.learner, dict[str, Any](agent.parts)
-    if schedule is not None:
-        learner.schedule = schedule
-        fresh["schedule"] = parts.record_of("schedule", schedule, config)
-    if "encoder" not in given:  # it differs from the stored record in its folder alone
-        fresh["encoder"] = values and records["encoder"]
-    log.set(parts={role: record for role, record in fresh.items() if record})
-    if "schedule" in log.state and hasattr(learner.schedule, "restore"):
-        learner.schedule.restore(log.state["schedule"])
-
-    _restore_encoder(log, learner, stored, old)
-    learner.log, learner.stale = log, True
-    if "head" in given:  # the caller holds it, so it cannot wait until it is needed
-        learner.catch_up()
-    log.clean()
-    return agent
+    # Own code may have been edited since, so its records are made anew.
+    recorded = records.identify(config, given)
+    for role in built.keys() - given.keys():
+        if _stored_keys(log, role):
+            recorded[role] = log.state["parts"][role]
+    log.set(parts=recorded)
+    return Stored(log, config, built, folder_encoder, manifest["format"])
 
 
-def save(folder: Path, learner: "Learner") -> None:
-    with storage.turn(folder, writing=True), closing(storage.Store(folder)) as store:
-        _write(store, learner)
+def embeds_as_logged(encoder: Any, log: Log, config: Config) -> bool:
+    """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
+    probes = dict(list(log.arrays_under("description/").items())[:3])
+    pending = [entry for entry in log.entries.values() if entry.embedding is not None]
+    known: list[Any] = [(entry.decision.text, entry.embedding) for entry in pending[-PROBED:]]
+    known += [(sample.text, sample.embedding) for sample in list(log.samples.values())[-PROBED:]]
+    if known:
+        longest = max(known, key=lambda pair: len(pair[0]))
+        probes.update([longest, known[-1]])
+    found = ask.embeddings(encoder, list(probes), width=None)
+    logged = np.array(list(probes.values()))
+    if found.shape != logged.shape:
+        return False
+    rounding = 2e-3 if config.dtype == "float32" else 0.1  # between machines
+    distances = np.linalg.norm(found - logged, axis=1)
+    return bool((distances <= rounding * np.linalg.norm(logged, axis=1)).all())
 
 
-def open_or_create(
-    make: Callable[..., Agent],
-    folder: Path,
-    given: dict[str, Any],
-    device: str | None,
-    arms: Any,
-    config: Config | None,
-    seed: int | None,
-) -> tuple[Agent, storage.Store]:
-    """An agent whose log commits to the folder, and its hold on that folder."""
-    if arms is None and not storage.holds_agent(folder):
-        raise BanditError(f"There is no saved agent in {folder}. Pass `arms` to create one.")
-    with storage.turn(folder, writing=True), ExitStack() as on_error:
-        store = on_error.enter_context(closing(storage.Store(folder)))
-        if exists := storage.holds_agent(folder):
-            agent = read(make, folder, given, device, (arms, config, seed))
-        else:
-            config = config or Config()
-            agent = make(arms, config.replace(device=device) if device else config, seed, **given)
-        if not exists or storage.manifest(folder)["format"] == 1:
-            _write(store, agent.learner)
-        log = agent.learner.log
-        log.disk = store.connect()
-        log.set(parts=agent.parts)
-        log.transact(agent.learner.catch_up)
-        store.tidy(log)
-        on_error.pop_all()
-    return agent, store
+def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
+    """A head, policy or schedule that the caller has not passed."""
+    keys = _stored_keys(log, role)
+    if keys.get(role) in PARTS[role]:  # a built-in one, with a config of its own
+        return parts.build(role, _with_keys(config, keys))
+    named = own_part(getattr(config, role))
+    record = log.state["parts"].get(role)
+    if not (named or record):
+        return parts.build(role, config)
+    # Only the caller's own config may name code to import, never the stored one.
+    # A record of format 1 has the role in place of the name.
+    if named and request.config and (not record or record["name"] in (named[1], role)):
+        seed = log.state["seed"] if log.state.get("parts_get_seeds") else None
+        return parts.build(role, config, seed)
+    raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")
 
 
-def _write(store: storage.Store, learner: "Learner") -> None:
-    record = learner.log.state["parts"].get("encoder")
-    stock = (record is None or "config" in record) and hasattr(learner.encoder, "save")
-    store.save(learner.log, learner.encoder if stock else None)
+def _stored_keys(log: Log, role: str) -> dict[str, Any]:
+    """The keys of a built-in part that had a config of its own."""
+    return dict(log.state["parts"].get(role, {}).get("config", {}))
 
 
-def _restore_encoder(log: Log, learner: "Learner", stored: Any, old: bool) -> None:
-    """Give it the trained weights. One of the caller's that does not fit is left as it was."""
-    if old and log.phases and stored:  # format 1 had them in the encoder's folder
-        weights = stored.model.state_dict()
-        log.arrays |= {f"model/{key}": as_array(w.clone()) for key, w in weights.items()}
-    with ExitStack() as on_error:
-        if trainer := learner.trainer:
-            trainer.restore(log.state.get("trainer") or trainer.state())
-            trainer.pretrained = _tensors(log, "pretrained/") or trainer.pretrained
-            if weights := _tensors(log, "model/"):
-                model, own = trainer.encoder.model, trainer.encoder.model.state_dict()
-                if any(key not in own or own[key].shape != w.shape for key, w in weights.items()):
-                    raise BanditError(f"{format1.WRONG_ENCODER}: the weights do not fit it.")
-                before = {key: own[key].clone() for key in weights}
-                on_error.callback(model.load_state_dict, before, strict=False)
-                model.load_state_dict(weights, strict=False)
-        if old:
-            format1.embed(log, (stored or learner.encoder).embed, learner.config)
-        if learner.encoder is not stored:
-            _check_encoder(log, learner)
-        on_error.pop_all()
+def _with_keys(config: Config, keys: dict[str, Any]) -> Config:
+    """Unchecked: a part reads its own keys alone, and they need not suit the agent's others."""
+    tuples = {key: tuple(value) for key, value in keys.items() if isinstance(value, list)}
+    return config.model_copy(update=keys | tuples)
 
 
-def _check_request(
-    folder: Path, log: Log, arms: Any, config: Config | None, seed: int | None
-) -> None:
-    stored, changes = log.state, []
+def _load_weights(trainer: Trainer, log: Log) -> Callable[[], object]:
+    """Give the encoder the log's trained weights. Returns a function that takes them back."""
+    model = trainer.encoder.model
+    present = model.state_dict()
+    weights = _tensors(log, "model/")
+    if any(key not in present or present[key].shape != weights[key].shape for key in weights):
+        raise BanditError(f"{format1.WRONG_ENCODER}: the weights do not fit it.")
+    before = {key: present[key].clone() for key in weights}
+    model.load_state_dict(weights, strict=False)
+    trainer.pretrained = _tensors(log, "pretrained/") or trainer.pretrained
+    return lambda: model.load_state_dict(before, strict=False)
+
+
+def _tensors(log: Log, prefix: str) -> dict[str, torch.Tensor]:
+    return {key: torch.tensor(array) for key, array in log.arrays_under(prefix).items()}
+
+
+def _check_request(folder: Path, log: Log, request: Request) -> None:
+    stored = log.state
+    arms, config, seed = request
+    changes = []
     if config:
         changes += config.differences(stored["config"] | {"device": config.device})
         if seed is None and config.seed not in (stored["config"]["seed"], stored["seed"]):
@@ -157,15 +190,7 @@ def _check_request(
     if seed not in (None, stored["seed"]):
         changes.append(f"seed was {stored['seed']}, is {seed}")
     if arms is not None:
-        asked = as_arms(arms, config or Config())
-        changes += [f"the arm {arm!r} is new" for arm in asked if arm not in stored["arms"]]
-        changes += [f"the arm {arm!r} is missing" for arm in stored["arms"] if arm not in asked]
-        described = {str(a) for a in arms if arms[a]} if isinstance(arms, Mapping) else set()
-        changes += [
-            f"the description of {arm!r} was {text!r}, is {asked[arm]!r}"
-            for arm, text in stored["arms"].items()
-            if arm in described and asked[arm] != text
-        ]
+        changes += _changes_of_arms(stored["arms"], arms, config or Config())
     if changes:
         raise BanditError(
             f"The agent in {folder} is another one: {'; '.join(changes)}. "
@@ -173,28 +198,12 @@ def _check_request(
         )
 
 
-def _changed(config: Config, values: dict[str, Any]) -> Config:
-    """Unchecked: a part reads its own keys alone, and they need not suit the agent's others."""
-    lists = {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
-    return config.model_copy(update=values | lists)
-
-
-def _tensors(log: Log, prefix: str) -> dict[str, torch.Tensor]:
-    return {key: torch.tensor(array) for key, array in log.under(prefix).items()}
-
-
-def _check_encoder(log: Log, learner: "Learner") -> None:
-    """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
-    probes = dict(list(log.under("description/").items())[:3])
-    held = [(e.decision.text, e.embedding) for e in log.entries.values() if e.embedding is not None]
-    if known := held[-500:] + [(s.text, s.embedding) for s in list(log.samples.values())[-500:]]:
-        probes.update([max(known, key=lambda item: len(item[0])), known[-1]])
-    found, stored = learner.embed(list(probes)), np.array(list(probes.values()))
-    rounding = 2e-3 if learner.config.dtype == "float32" else 0.1  # between machines
-    if (
-        found.shape != stored.shape
-        or (
-            np.linalg.norm(found - stored, axis=1) > rounding * np.linalg.norm(stored, axis=1)
-        ).any()
-    ):
-        raise BanditError(f"{format1.WRONG_ENCODER}: it embeds the same texts differently.")
+def _changes_of_arms(stored: dict[str, str], arms: Arms, config: Config) -> list[str]:
+    asked = as_arms(arms, config)
+    changes = [f"the arm {arm!r} is new" for arm in asked if arm not in stored]
+    changes += [f"the arm {arm!r} is missing" for arm in stored if arm not in asked]
+    described = [str(arm) for arm in arms if arms[arm]] if isinstance(arms, Mapping) else []
+    for arm in described:
+        if arm in stored and asked[arm] != stored[arm]:
+            changes.append(f"the description of {arm!r} was {stored[arm]!r}, is {asked[arm]!r}")
+    return changes

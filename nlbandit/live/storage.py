@@ -7,28 +7,21 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    closing,
-    contextmanager,
-    nullcontext,
-    suppress,
-)
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
-from nlbandit.errors import BanditError
-from nlbandit.live.database import NAME, Damaged, Database, damaged
-from nlbandit.live.log import Log
+from nlbandit.errors import BanditError, warn
+from nlbandit.live.database import FILES, NAME, Damaged, Database, damaged, is_our_log, read_log
+from nlbandit.live.log import SMALL_ID, Log
 from nlbandit.plumbing.files import lock, write_whole
 
 FORMAT = 2
 MANIFEST = "agent.json"
 HASHES = "sha256.json"
-TURN = ".turn.lock"
+SAVE_LOCK = ".turn.lock"  # held during a save or a load. Earlier releases lock the same file.
 OURS = re.compile(r"(state|encoder)-[0-9a-f]{12}")
 
 
@@ -36,38 +29,50 @@ class Store:
     """Makes its holder the folder's one writer, until it is closed."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._held = folder.resolve(), ExitStack()
+        self.folder = folder.resolve()
         self.database: Database | None = None
+        self._held = ExitStack()
         busy = f"The agent in {folder} is open already. Close it, or use `load` to read it."
         self._held.enter_context(lock(folder, busy))
 
     def is_open_in(self, folder: Path) -> bool:
         return self.database is not None and self.folder == folder.resolve()
 
-    def connect(self) -> Database:
-        self.database = self.database or Database(self.folder, writer=True)
-        return self.database
+    def attach(self, log: Log) -> None:
+        """From now on the log commits to this folder, which holds the same log already."""
+
+        def bring_up_to_date() -> None:
+            log.set(parts=log.state["parts"])  # own code may have been edited
+            # An earlier release kept forgotten ids, and a kill may have cut an erasure short.
+            retired = log.state["retired"]
+            log.retire([])
+            if log.state.get("scrub") or any(id >= SMALL_ID for id in retired):
+                log.set(scrub=True)
+
+        log.disk = self._connect()
+        log.transact(bring_up_to_date)
+        self.tidy(log)
 
     def save(self, log: Log, encoder: Any) -> None:
         """Replace the folder's agent in one step. `encoder` is None if it is the user's own."""
-        folder, known = self.folder, log.state.get("encoders", [])
+        folder = self.folder
+        known = log.state.get("encoders", [])
         with errors(folder, "save"):
-            with suppress(Damaged, FileNotFoundError):
-                manifest(folder)  # refuses a newer format
+            self._move_damage_aside()
             # Trained weights are in the log, so any folder that this agent has written will do.
-            name = next((name for name in known if _intact(folder / name)), None)
-            if encoder is not None and name is None:
-                log.state["encoders"] = [*known[-20:], name := _write_encoder(folder, encoder)]
-            log.state["encoder"] = name
-            try:
-                self.connect().write_all(log)
-            except Damaged:
-                self._disconnect()
-                for path in folder.glob(f"{NAME}*"):
-                    path.unlink()
-                self.connect().write_all(log)
+            intact = next((name for name in known if _intact(folder / name)), None)
+            log.state["encoder"] = intact
+            if encoder is not None and intact is None:
+                log.state |= self.write_encoder(encoder, known)
+            self._connect().write_all(log)
             write_whole(folder / MANIFEST, json.dumps({"format": FORMAT}).encode())
         self.tidy(log)
+
+    def write_encoder(self, encoder: Any, earlier: list[str]) -> dict[str, Any]:
+        """Returns the keys of the log's state that name its folder, here and in earlier saves."""
+        with errors(self.folder, "save"):
+            name = _write_encoder(self.folder, encoder)
+        return {"encoder": name, "encoders": [*earlier[-20:], name]}
 
     def tidy(self, log: Log) -> None:
         """Remove what an earlier agent, or a save that was cut short, has left."""
@@ -77,33 +82,86 @@ class Store:
 
     def close(self) -> None:
         with self._held:
-            self._disconnect()
+            database = self.database
+            self.database = None
+            if database:
+                database.close(writer=True)
 
-    def _disconnect(self) -> None:
-        database, self.database = self.database, None
-        if database:
-            database.close(writer=True)
+    def _connect(self) -> Database:
+        self.database = self.database or Database(self.folder, writer=True)
+        return self.database
+
+    def _move_damage_aside(self) -> None:
+        """What cannot be read may still be worth something to its owner, so it is not replaced."""
+        folder = self.folder
+        damaged_files: list[str] = []
+        try:
+            if (folder / MANIFEST).exists():
+                manifest(folder)  # also refuses a newer format
+        except Damaged:
+            damaged_files.append(MANIFEST)
+        try:
+            if (folder / NAME).exists():
+                with closing(Database(folder)) as database:
+                    database.check()
+        except Damaged:
+            damaged_files += [name for name in FILES if (folder / name).exists()]
+        if not damaged_files:
+            return
+        prefix = f"damaged-{uuid.uuid4().hex[:8]}-"
+        moved = ", ".join(str(folder / f"{prefix}{name}") for name in damaged_files)
+        warn(
+            f"The agent in {folder} was damaged. What could not be read is kept as {moved}. "
+            "`forget` cannot reach that, so delete it once you have no use for it."
+        )
+        for name in damaged_files:
+            (folder / name).rename(folder / f"{prefix}{name}")
 
 
-def turn(folder: Path, writing: bool = False) -> AbstractContextManager[None]:
-    """Saves and loads take turns. One who may not write there reads without waiting."""
-    path = folder / TURN if (folder / TURN).exists() else folder
+def exclusive(folder: Path, writing: bool = False) -> AbstractContextManager[None]:
+    """One save or load at a time. One who may not write there reads without waiting."""
+    path = folder / SAVE_LOCK if (folder / SAVE_LOCK).exists() else folder
     waits = writing or (os.access(path, os.W_OK) and (folder / MANIFEST).exists())
-    return lock(folder, name=TURN) if waits else nullcontext()
+    return lock(folder, name=SAVE_LOCK) if waits else nullcontext()
+
+
+def refuse_foreign_files(folder: Path) -> None:
+    """Raise if a file that an agent would write over is not an agent's. Writes nothing.
+
+    A file that cannot be read is taken for an agent's only if another part of one lies beside it.
+    """
+    with errors(folder, "read"):
+        verdicts = {}
+        if (folder / MANIFEST).exists():
+            verdicts[MANIFEST] = _is_our_manifest(folder)
+        if (folder / NAME).exists():
+            verdicts[NAME] = is_our_log(folder)
+        has_our_folder = any(OURS.fullmatch(path.name) for path in folder.glob("*-*"))
+    is_agents_folder = has_our_folder or any(verdicts.values())
+    for name, is_ours in verdicts.items():
+        if is_ours is False or not is_agents_folder:
+            what = "is not an agent's" if is_ours is False else "is damaged, or not an agent's"
+            raise BanditError(
+                f"{folder / name} {what}, so it was left as it is. "
+                "Move it away, or choose another folder."
+            )
 
 
 def holds_agent(folder: Path) -> bool:
     """A log that has lost its manifest counts too, so that nothing is created over it."""
-    with errors(folder, "read"), suppress(Damaged):
+    with errors(folder, "read"):
         if (folder / MANIFEST).exists() or any(folder.glob("state-*/state.json")):
             return True
-        if (folder / NAME).exists():
-            with closing(Database(folder)) as database:
-                return bool((log := database.read()).entries or log.samples)
-    return False
+        if not (folder / NAME).exists():
+            return False
+        with closing(Database(folder)) as database:
+            n_rows = database.check()
+    return bool(n_rows.get("entries") or n_rows.get("samples"))
 
 
 def manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).exists():
+        raise BanditError(f"There is no saved agent in {folder}: {MANIFEST} is missing.")
     try:
         content: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
         if content["format"] <= FORMAT:
@@ -115,11 +173,11 @@ def manifest(folder: Path) -> dict[str, Any]:
 
 def read(folder: Path) -> tuple[Log, Path | None]:
     """The log, and the checked folder of the encoder, unless that was the user's own."""
-    with closing(Database(folder)) as database:
-        log = database.read()
+    log = read_log(folder)
     if "encoder" not in log.state:
         return log, None
-    verify(encoder := folder / log.state["encoder"])
+    encoder = folder / log.state["encoder"]
+    verify(encoder)
     return log, encoder
 
 
@@ -142,11 +200,25 @@ def errors(folder: Path, verb: str) -> Iterator[None]:
         raise BanditError(f"Cannot {verb} the agent in {folder}: {error}") from error
 
 
+def _is_our_manifest(folder: Path) -> bool | None:
+    """None if it cannot be read."""
+    try:
+        content = json.loads((folder / MANIFEST).read_bytes())
+    except ValueError:
+        return None
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        return False
+    if content["format"] > FORMAT:
+        return True  # which `manifest` refuses, with the advice to upgrade
+    return "sha256" in content if content["format"] == 1 else content == {"format": FORMAT}
+
+
 def _intact(encoder: Path) -> bool:
-    with suppress(Damaged):
+    try:
         verify(encoder)
-        return True
-    return False
+    except Damaged:
+        return False
+    return True
 
 
 def _write_encoder(folder: Path, encoder: Any) -> str:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, PhaseFailed
 
-Undo = list[Callable[[], object]]
+UndoSteps = list[Callable[[], object]]
 
 
 class Disk(Protocol):
@@ -20,69 +20,72 @@ class Disk(Protocol):
         """Leave no trace of deleted rows."""
 
 
-class Survivable(BanditError):
-    """The failed step has undone itself, and the edits before it stay."""
-
-
-class Journal:
+class Tables:
     """A table is an attribute that holds a dict. Rows are replaced, never changed in place."""
 
     def __init__(self) -> None:
         self.disk: Disk | None = None
-        self.undo: Undo = []
-        self._lock, self._pid = threading.RLock(), os.getpid()
-        self._unfinished = self._undoing = False
-        self._dirty: set[tuple[str, Any]] = set()
+        self.undo: UndoSteps = []  # for the transaction in progress, to be run from the last
+        self.lock = threading.RLock()
+        self._pid = os.getpid()
+        self._in_transaction = False
+        self._rolling_back = False
+        self._unsaved: set[tuple[str, Any]] = set()  # tables and keys
         self._dropped_from: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: rows for key, rows in vars(self).items() if key not in vars(Journal())}
+        return {key: rows for key, rows in vars(self).items() if key not in vars(Tables())}
 
     def __setstate__(self, tables: dict[str, Any]) -> None:
-        vars(self).update(vars(Journal()), **tables)  # a copy lives in memory
+        vars(self).update(vars(Tables()), **tables)  # a copy lives in memory
 
-    @property
-    def lock(self) -> threading.RLock:
-        """Whoever takes it finds no half-done transaction before them."""
-        if self._pid != os.getpid():  # the thread that held it may not exist here
+    def locked(self) -> threading.RLock:
+        """The lock, after rolling back any transaction that a fork or Ctrl-C left half done."""
+        if self._pid != os.getpid():
             if self.disk:
                 raise BanditError("An open agent cannot cross a fork. Open it in the child.")
-            self._lock, self._pid, self._undoing = threading.RLock(), os.getpid(), self._unfinished
-        if self._undoing:
-            with self._lock:
-                if self._undoing:  # still, so a second Ctrl-C has cut it short
+            self.lock = threading.RLock()  # the thread that held the old one does not exist here
+            self._rolling_back = self._in_transaction
+            self._pid = os.getpid()
+        if self._rolling_back:
+            with self.lock:
+                if self._rolling_back:  # still, so a second Ctrl-C has cut it short
                     self._rollback()
-        return self._lock
+        return self.lock
 
     def transact(self, work: Callable[[], Any]) -> Any:
-        undo: Undo = []
+        undo: UndoSteps = []
         try:
-            with self.lock:
+            with self.locked():
                 try:
-                    self.undo, self._dropped_from, self._unfinished = undo, set(), True
+                    self.undo = undo
+                    self._dropped_from = set()
+                    self._in_transaction = True
                     result = work()
                     self.commit()
-                except Survivable:
+                except PhaseFailed:  # it has undone itself, and the rewards before it stay
                     self.commit()
                     undo.clear()
                     raise
                 finally:
-                    if self._unfinished:
+                    if self._in_transaction:
                         self._rollback()
             return result
         except BaseException:  # also Ctrl-C on the way out: the caller will send the call again
             if undo:
-                with self.lock:
+                with self.locked():
                     if self.undo is undo:
                         self._rollback()
             raise
 
-    def clean(self) -> None:
+    def mark_saved(self) -> None:
         """Take the tables as they are for what is stored."""
-        self.undo, self._dirty = [], set()
+        self.undo = []
+        self._unsaved = set()
 
     def put(self, table: str, key: Any, row: Any) -> None:
-        self.undo.append(partial(self._set, table, key, getattr(self, table).get(key)))
+        earlier = getattr(self, table).get(key)
+        self.undo.append(partial(self._set, table, key, earlier))
         self._set(table, key, row)
 
     def drop(self, table: str, key: Any) -> None:
@@ -90,13 +93,15 @@ class Journal:
         self.put(table, key, None)
 
     def commit(self) -> None:
-        if self.disk and self._dirty:
-            self.disk.write((t, key, getattr(self, t).get(key)) for t, key in self._dirty)
-        self._dirty, self._unfinished = set(), False
+        if self.disk and self._unsaved:
+            rows = ((table, key, getattr(self, table).get(key)) for table, key in self._unsaved)
+            self.disk.write(rows)
+        self._unsaved = set()
+        self._in_transaction = False
 
     def _rollback(self) -> None:
         """Undo the last transaction, even once committed. If cut short, it can be called again."""
-        self._undoing = True
+        self._rolling_back = True
         while self.undo:
             self.undo[-1]()
             self.undo.pop()
@@ -104,10 +109,11 @@ class Journal:
             setattr(self, table, dict(sorted(getattr(self, table).items())))
         with suppress(BanditError):  # a disk that refuses this has refused the edits too
             self.commit()
-        self._unfinished = self._undoing = False
+        self._in_transaction = False
+        self._rolling_back = False
 
     def _set(self, table: str, key: Any, row: Any) -> None:
-        self._dirty.add((table, key))
+        self._unsaved.add((table, key))
         if row is None:
             getattr(self, table).pop(key, None)
         else:

@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -29,7 +31,7 @@ MOVED = {
     "log.saved": ["live.restore"],
     "log.storage": ["live.storage"],
     "paramfiles": ["plumbing.paramfiles"],
-    "parts": ["plumbing.parts"],
+    "parts": ["plumbing.sources", "plumbing.records", "plumbing.parts"],
     "plots": ["results.plots"],
     "pretrained": ["encoder.pretrained"],
     "report": ["results.report"],
@@ -65,6 +67,12 @@ def on_first_use(module: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
         return getattr(import_module(f"nlbandit.{homes[name]}"), name)
 
     return find
+
+
+@cache
+def variant(address: str) -> Any:
+    """`file:name` in `variants/`, so that only a config which asks for it imports that folder."""
+    return resolve_name(f"nlbandit.variants.{address}")
 
 
 def moved_names(module: str) -> Callable[[str], Any]:

@@ -1,72 +1,51 @@
-"""Build the parts that a config names, and tell a user's own from the built-in ones."""
+"""Build the parts that a config names, and check that they can work together."""
 
-import hashlib
-import importlib.util
 import inspect
-import sys
-from collections.abc import Mapping
-from contextlib import suppress
-from contextvars import ContextVar
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from pkgutil import resolve_name
-from types import ModuleType
 from typing import Any
 
-import numpy as np
-
-from nlbandit.config import Config
-from nlbandit.errors import BanditError
-from nlbandit.plumbing.paramfiles import PARTS, own_part
+from nlbandit.config import Config, generator, keys_of
+from nlbandit.errors import BanditError, suggest, warn
+from nlbandit.plumbing.ask import takes
+from nlbandit.plumbing.paramfiles import PARTS, own_part, shipped
+from nlbandit.plumbing.sources import load_module
 from nlbandit.protocols import TrainableEncoder
 
-# Sources by file, to use in place of the disk's: a worker has none of the caller's files.
-CARRIED: ContextVar[Mapping[str, bytes]] = ContextVar("carried")
-
-_BUILT_IN = {
-    "bayesian": "head:BayesianHead",
-    "adaptive": "variants.adaptive:AdaptiveHead",
-    "thompson": "policy:Thompson",
-    "greedy": "policy:Greedy",
-    "ucb": "policy:UCB",
-    "epsilon_greedy": "policy:EpsilonGreedy",
-    "squarecb": "policy:SquareCB",
-    "phases": "schedule:PhaseSchedule",
-    "transformer": "encoder.transformer:TransformerEncoder",
+BUILT_IN = {
+    "bayesian": "nlbandit.head:BayesianHead",
+    "adaptive": "nlbandit.variants.adaptive:AdaptiveHead",
+    "thompson": "nlbandit.policy:Thompson",
+    "greedy": "nlbandit.variants.policies:Greedy",
+    "ucb": "nlbandit.variants.policies:UCB",
+    "epsilon_greedy": "nlbandit.variants.policies:EpsilonGreedy",
+    "squarecb": "nlbandit.variants.policies:SquareCB",
+    "phases": "nlbandit.schedule:PhaseSchedule",
+    "transformer": "nlbandit.encoder.transformer:TransformerEncoder",
 }
-_METHODS = {
+METHODS = {
     "encoder": ("embed",),
     "head": ("reset", "update", "mean"),
     "policy": ("chances",),
     "schedule": ("due",),
 }
-# The keys that each built-in part reads.
-KEYS = {
-    "encoder": "encoder tokenizer max_length tail_share chunk_length prefix pooling normalize "
-    "start_weight end_weight dtype trainable_layers",
-    "head": "eps noise_a0 noise_b0 prior_reward prior_scale prior_fade kernel_degree max_support "
-    "half_life",
-    "policy": "exploration_scale",
-    "schedule": "initial_train_steps initial_train_every min_samples_required_for_training "
-    "train_growth train_at",
-}
 
 
-def assemble(config: Config, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """An agent's parts, given or else built, and the record of those that are not stock."""
-    timing = getattr(given["schedule"], "config", None)
-    trains = given["schedule"] is not None and getattr(timing, "trains", True)
-    if trains and not (config.max_steps or config.passes):
-        raise BanditError("A schedule starts training phases, so set max_steps or passes.")
-    made = {role: build(role, config) if part is None else part for role, part in given.items()}
-    for role, part in made.items():
-        check(role, part)
-    if getattr(made["policy"], "needs_sd", True) and not hasattr(made["head"], "spread"):
-        raise BanditError(f"The head {type(made['head']).__name__} lacks the method `spread`.")
-    records = {role: record_of(role, part, config) for role, part in given.items()}
-    stock_phases = config.trains and not records["schedule"]
-    if stock_phases and not isinstance(made["encoder"], TrainableEncoder):
-        raise BanditError("The config trains, but the encoder lacks `model` or `batches`.")
-    return made, {role: record for role, record in records.items() if record}
+def assemble(
+    config: Config, seed: int, given: Mapping[str, Any], arms: Collection[str]
+) -> dict[str, Any]:
+    """A bandit's parts by role: those given, and the config's wherever that is None."""
+    if given["schedule"] is not None:  # before the encoder, which takes seconds to load
+        check_can_train(given["schedule"], config)
+    built = {}
+    for role, part in given.items():
+        built[role] = build(role, config, seed) if part is None else part
+        check(role, built[role])
+    check_together(built, config)
+    _warn_of_unused_descriptions(config, arms)
+    for role, part in built.items():
+        warn_of_unread_keys(role, part, config)
+    return built
 
 
 def find(role: str, config: Config) -> Any:
@@ -74,100 +53,111 @@ def find(role: str, config: Config) -> Any:
     name = getattr(config, role) if role in PARTS else "transformer"
     own = own_part(name)
     if own:
-        return getattr(_module(own[0]), own[1])
-    return resolve_name(f"nlbandit.{_BUILT_IN[name]}")
+        where, class_name = own
+        return getattr(load_module(where), class_name)
+    return resolve_name(BUILT_IN[name])
 
 
-def build(role: str, config: Config) -> Any:
-    """The part that the config names. A built-in one that takes a `config` gets this one."""
-    name = getattr(config, role) if role in PARTS else "transformer"
-    options = getattr(config, f"{role}_options", {})
+def build(role: str, config: Config, seed: int | None = 0) -> Any:
+    """The part that the config names.
+
+    A built-in one that takes a `config` gets this one. Any that takes a `seed` gets a number
+    drawn from the run's seed, unless the options give one or `seed` is None.
+    """
+    name = getattr(config, role)
+    options = dict(getattr(config, f"{role}_options", {}))
     try:
-        if own := own_part(name):
-            return getattr(_module(own[0]), own[1])(**options)
-        kind = resolve_name(f"nlbandit.{_BUILT_IN[name]}")
-        wanted = inspect.signature(kind).parameters
-        return kind(**({"config": config} if "config" in wanted else {}), **options)
+        kind = find(role, config)
+        is_own = role in PARTS and own_part(name)
+        if not is_own and takes(kind, "config"):
+            options["config"] = config
+        if is_own and seed is not None and takes(kind, "seed"):
+            seeds = generator(seed, "parts").integers(2**31, size=len(PARTS))
+            options.setdefault("seed", int(seeds[list(PARTS).index(role)]))
+        return kind(**options)
     except Exception as error:  # a user's code can raise anything
         if isinstance(error, BanditError) or role not in PARTS:
             raise
         raise BanditError(f"Cannot make {role} {name}: {type(error).__name__}: {error}") from error
 
 
+def built_in_name(part: Any) -> str | None:
+    """What a config calls this part, or None if it is a user's own. A subclass is one."""
+    address = f"{type(part).__module__}:{type(part).__qualname__}"
+    return next((name for name, known in BUILT_IN.items() if known == address), None)
+
+
 def check(role: str, part: Any) -> None:
     if isinstance(part, type | str):
         raise BanditError(f"{role}= takes an object, not {part!r}. A name goes in the Config.")
-    if missing := [name for name in _METHODS[role] if not callable(getattr(part, name, None))]:
-        raise BanditError(f"The {role} {type(part).__name__} lacks the method `{missing[0]}`.")
+    needed = list(METHODS[role])
+    if role == "head" and hasattr(part, "tuning_point"):
+        needed.append("tune")
+    for method in needed:
+        if not callable(getattr(part, method, None)):
+            raise BanditError(f"The {role} {type(part).__name__} lacks the method `{method}`.")
 
 
-def sources(config: Config) -> dict[str, bytes]:
-    """The code of the config's own parts, by file or module, to set `CARRIED` to elsewhere."""
-    return {own[0]: _source(own[0]) for role in PARTS if (own := own_part(getattr(config, role)))}
+def check_can_train(schedule: Any, config: Config) -> None:
+    has_phases = getattr(getattr(schedule, "config", None), "trains", True)
+    if has_phases and not (config.max_steps or config.passes):
+        raise BanditError("A schedule starts training phases, so set max_steps or passes.")
 
 
-def identify(config: Config) -> dict[str, dict[str, Any]]:
-    """What a run's record says of each own part that the config names."""
-    return {role: record for role in PARTS if (record := record_of(role, None, config))}
+def check_together(built: Mapping[str, Any], config: Config) -> None:
+    head = built["head"]
+    policy = built["policy"]
+    knows_its_doubt = hasattr(head, "spread") or hasattr(head, "draws")
+    if getattr(policy, "needs_sd", True) and not knows_its_doubt:
+        raise BanditError(f"The head {type(head).__name__} lacks the method `spread`.")
+    if takes(policy.chances, "draws") and not hasattr(head, "draws"):
+        draws = inspect.signature(policy.chances).parameters["draws"]
+        if draws.default is draws.empty:
+            raise BanditError(
+                f"The policy {type(policy).__name__} asks for draws, "
+                f"but the head {type(head).__name__} lacks the method `draws`."
+            )
+    schedule = built["schedule"]
+    has_stock_phases = built_in_name(schedule) and schedule.config.trains
+    if has_stock_phases and not isinstance(built["encoder"], TrainableEncoder):
+        raise BanditError("The config trains, but the encoder lacks `model` or `batches`.")
 
 
-def record_of(role: str, part: Any, config: Config) -> dict[str, Any] | None:
-    """The record of an object, or with None of the config's part. A stock part has none.
-
-    An own object's options are its plain attributes. A built-in one gets the `config` to remake it.
-    """
-    if part is None or getattr(part, "stands_for_config", False):
-        own = role in PARTS and own_part(getattr(config, role))
-        return _record(own[1], getattr(config, f"{role}_options"), _source(own[0])) if own else None
-    kind = type(part)
-    address = f"{kind.__module__}:{kind.__qualname__}"
-    name = next((k for k, v in _BUILT_IN.items() if f"nlbandit.{v}" == address), None)
-    if name is None:
-        source = getattr(sys.modules.get(kind.__module__), "_nlbandit_source", None)
-        with suppress(OSError, TypeError):  # a class from a notebook has no file
-            source = source or Path(inspect.getfile(kind)).read_bytes()
-        attributes = getattr(part, "__dict__", {}).items()
-        plain = {k: v for k, v in attributes if isinstance(v, bool | int | float | str)}
-        return _record(kind.__qualname__, plain, source)
-    given = {k: getattr(part, k) for k in inspect.signature(kind).parameters if k != "config"}
-    options = {key: np.asarray(value).tolist() for key, value in given.items()}
-    made: Config = getattr(part, "config", config)
+def warn_of_unread_keys(role: str, part: Any, config: Config) -> None:
+    """A key does nothing if an own part has replaced the built-in one that reads it."""
+    if built_in_name(part) or _holds_a_config(part):
+        return
+    still_read = {f"{role}_options", "prior_scale"}  # the last scales the priors that a head gets
     if role in PARTS:
-        made = made.model_copy(update={role: name, f"{role}_options": options})
-    keys = {role, f"{role}_options", *KEYS[role].split()}
-    values = made.model_dump(mode="json", include=keys)
-    if values == config.model_dump(mode="json", include=keys):
-        return None
-    return _record(kind.__qualname__, options, None) | {"config": values}
+        still_read.add(role)
+    if config.kernel_degree > 1:
+        still_read.add("normalize")
+    unread = (keys_of(role) - still_read) & _changed_keys(config, Config())
+    if unread:  # a preset's own values are no change of the user's
+        presets = [Config.load(path) for path in sorted(shipped("params").glob("*.yaml"))]
+        unread &= min((_changed_keys(config, base) for base in [Config(), *presets]), key=len)
+    if unread:
+        warn(
+            f"Setting {', '.join(sorted(unread))} has no effect: only the built-in {role} reads "
+            f"that, and {type(part).__name__} replaces it."
+        )
 
 
-def _record(name: str, options: Mapping[str, Any], source: bytes | None) -> dict[str, Any]:
-    digest = source and hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
-    return {"name": name, "options": dict(options), "sha256": digest or None}
+def _changed_keys(config: Config, base: Config) -> set[str]:
+    return {key for key, value in config if value != getattr(base, key)}
 
 
-def _source(where: str) -> bytes:
-    if where in CARRIED.get({}):
-        return CARRIED.get()[where]
-    try:
-        spec = None if where.endswith(".py") else importlib.util.find_spec(where)
-        return Path(spec.origin if spec and spec.origin else where).expanduser().read_bytes()
-    except (OSError, ImportError, ValueError):
-        raise BanditError(f"There is no file or importable module '{where}'.") from None
+def _holds_a_config(part: Any) -> bool:
+    """Whether it, or a part that it wraps, was given a config, and so may read any key."""
+    held = list(getattr(part, "__dict__", {}).values())
+    held += [getattr(value, "__dict__", {}).get("config") for value in held]
+    return any(isinstance(value, Config) for value in held)
 
 
-def _module(where: str) -> ModuleType:
-    """A file is run once per content, so that an edit takes effect in a running notebook."""
-    if not where.endswith(".py"):
-        return importlib.import_module(where)
-    source = _source(where)
-    name = f"_nlbandit_{hashlib.sha256(source).hexdigest()[:16]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)  # dataclasses look their module up
-        vars(module).update(__file__=where, _nlbandit_source=source)
-        try:
-            exec(compile(source, where, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+def _warn_of_unused_descriptions(config: Config, arms: Collection[str]) -> None:
+    """A misspelt name in `descriptions` would leave its arm with no description."""
+    starts = tuple(f"{arm}:".casefold() for arm in arms)
+    for line in map(str.strip, config.descriptions.splitlines()):
+        if line and not line.casefold().startswith(starts):
+            name = line.partition(":")[0]
+            warn(f"The description of {name!r} matches no arm.{suggest(name, arms)}")

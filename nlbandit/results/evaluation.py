@@ -1,7 +1,6 @@
 """Estimate an agent's reward from the decisions of another, without deploying it."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from nlbandit.checks import as_list, as_rewards, as_texts
 from nlbandit.data import unpacked
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, warn
 from nlbandit.head import BayesianHead
 from nlbandit.live.agent import NeuralLinear
 from nlbandit.protocols import Floats, Ints, Mask
@@ -34,18 +33,22 @@ class Estimate:
 
 def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     """A doubly robust estimate of what `agent`, as it is now, would earn on a `history()`."""
-    log = _paid_rows(log)
-    texts, rewards = as_texts(log.text), np.array(as_rewards(log.reward))
+    log = _rewarded_rows(log)
+    texts = as_texts(log.text)
+    rewards = np.array(as_rewards(log.reward))
     logged = log.probability.to_numpy(dtype=float)
     offers = log["allowed"] if "allowed" in log else [None] * len(log)
     with agent.lock:
-        arms, embeddings, priors = agent.arms, agent.embed(texts), agent.learner.priors()
+        arms = agent.arms
         masks = [_mask(offer, arms) for offer in offers]
-        chances = agent.learner.chances(agent.learner.beliefs(embeddings), masks)
-        known = {sample.text for sample in agent.learner.samples}
+        embeddings = agent.embed(texts)
+        chances = agent._chances(embeddings, masks)
+        priors = agent.bandit.priors()
+        known = {sample.text for sample in agent.bandit.samples}
 
     # A logged arm that the agent lacks has position −1. The agent never picks it.
-    chosen, rows = _positions(log.arm, arms), np.arange(len(log))
+    chosen = _positions(log.arm, arms)
+    rows = np.arange(len(log))
     agrees = np.where(chosen >= 0, chances[rows, chosen], 0)
     weights = agrees / logged
     expected = _cross_fit(BayesianHead(agent.config), priors, embeddings, chosen, rewards)
@@ -53,17 +56,20 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     terms = (chances * expected).sum(axis=1) + weights * (rewards - expected[rows, chosen])
 
     effective = float(weights.sum() ** 2 / max(np.square(weights).sum(), 1e-300))
-    unseen = max(float(np.mean((logged > 0.999) * (1 - agrees))), 1 - float(interval(weights)[2]))
+    # Two signs of choices that the log lacks: it was certain of another arm, or weights fall short
+    # of the mean of 1 that they have under full coverage.
+    overruled = float(np.mean((logged > 0.999) * (1 - agrees)))
+    shortfall = 1 - float(interval(weights)[2])
+    unseen = max(overruled, shortfall)
     if unseen > 0.02 or effective < 0.05 * len(log):
-        _warn(
+        warn(
             f"The log covers this agent's choices poorly: {max(unseen, 0):.0%} of them had next to "
             f"no chance in it, and its {len(log)} rows are worth {effective:.0f}. The estimate "
             "leans on the reward model, and its interval may miss. Log with more exploration."
         )
-    if seen := sum(text in known for text in texts):
-        _warn(
-            f"The agent has learned from {seen} of the log's {len(log)} texts, which flatters it."
-        )
+    seen = sum(text in known for text in texts)
+    if seen:
+        warn(f"The agent has learned from {seen} of the log's {len(log)} texts, which flatters it.")
     # The weights show only the unlikely choices that were made. Those that were not weigh as much.
     worth = min(effective, 2 * len(log) * float(np.quantile(logged, 0.05)))
     return Estimate(*_with_interval(terms, rewards, worth), len(log), effective)
@@ -73,15 +79,21 @@ def _with_interval(terms: Floats, rewards: Floats, effective: float) -> tuple[fl
     """A t interval, widened for rewards too rare to have shown, as in the rule of three."""
     scale = float(np.abs(terms).max()) or 1.0  # or squares of huge rewards would overflow
     value, _, high = (float(end) * scale for end in interval(terms / scale))
-    least, most, binary = float(rewards.min()), float(rewards.max()), np.isin(rewards, (0, 1)).all()
+    margin = high - value
+    least = float(rewards.min())
+    most = float(rewards.max())
     if least == most:
-        least, most = min(least, 0.0), max(most, 1.0)
-        _warn(f"All rewards are equal. The interval assumes a range of {least:g} to {most:g}.", 4)
+        least = min(least, 0.0)
+        most = max(most, 1.0)
+        warn(f"All rewards are equal. The interval assumes a range of {least:g} to {most:g}.")
+    # Large weights can carry the estimate past every reward, where no mean of them can lie.
+    value = min(max(value, least), most)
     rare = 1 - 0.025 ** (1 / max(effective, 1e-3))  # an outcome this likely may never have come
-    below, above = (math.hypot(high - value, rare * (end - value)) for end in (least, most))
-    if binary:
-        below, above = min(below, max(value, 0)), min(above, max(1 - value, 0))
-    return value, value - below, value + above
+    low = value - math.hypot(margin, rare * (least - value))
+    high = value + math.hypot(margin, rare * (most - value))
+    if np.isin(rewards, (0, 1)).all():
+        return value, max(low, 0.0), min(high, 1.0)
+    return value, low, high
 
 
 def _positions(logged: pd.Series, arms: list[str]) -> Ints:
@@ -90,7 +102,8 @@ def _positions(logged: pd.Series, arms: list[str]) -> Ints:
     places: dict[Any, int] = {arm: place for place, arm in enumerate(arms)}
     for arm in logged.unique():
         if not isinstance(arm, str):
-            if pd.isna(arm) or len(same := np.flatnonzero(numbers == arm)) > 1:
+            same = [] if pd.isna(arm) else np.flatnonzero(numbers == arm).tolist()
+            if pd.isna(arm) or len(same) > 1:
                 raise BanditError(
                     f"The log's arm {arm} is not a string, and its name is lost. Read the log with "
                     "pd.read_csv(path, converters={'arm': str, 'text': str})."
@@ -106,8 +119,10 @@ def _cross_fit(
     model: BayesianHead, priors: Floats, embeddings: Floats, arms: Ints, rewards: Floats
 ) -> Floats:
     """Each row's expected rewards, from a model that was fitted to the other folds."""
-    expected, fold = np.empty((len(arms), len(priors))), np.arange(len(arms)) % FOLDS
-    for held_out in (fold == number for number in np.unique(fold)):
+    expected = np.empty((len(arms), len(priors)))
+    folds = np.arange(len(arms)) % FOLDS
+    for fold in np.unique(folds):
+        held_out = folds == fold
         rest = ~held_out & (arms >= 0)
         model.reset(priors)
         model.update(embeddings[rest], arms[rest], rewards[rest])
@@ -115,25 +130,27 @@ def _cross_fit(
     return expected.clip(rewards.min(), rewards.max())
 
 
-def _paid_rows(log: pd.DataFrame) -> pd.DataFrame:
+def _rewarded_rows(log: pd.DataFrame) -> pd.DataFrame:
     try:
         log = pd.DataFrame(log)
     except (TypeError, ValueError) as error:
         raise BanditError(f"The log must be a table, as history() returns: {error}") from None
-    if missing := [column for column in COLUMNS if column not in log]:
+    missing = [column for column in COLUMNS if column not in log]
+    if missing:
         raise BanditError(f"The log lacks these columns of history(): {', '.join(missing)}.")
-    if twice := [column for column in (*COLUMNS, "allowed") if list(log).count(column) > 1]:
+    twice = [column for column in (*COLUMNS, "allowed") if list(log).count(column) > 1]
+    if twice:
         raise BanditError(f"The log has the column '{twice[0]}' twice.")
-    paid = log[log.reward.notna()]
-    if len(paid) < 2:
-        raise BanditError(f"An estimate needs at least 2 rows with a reward, not {len(paid)}.")
-    if not pd.to_numeric(paid.probability, errors="coerce").between(0, 1, "right").all():
+    rewarded = log[log.reward.notna()]
+    if len(rewarded) < 2:
+        raise BanditError(f"An estimate needs at least 2 rows with a reward, not {len(rewarded)}.")
+    if not pd.to_numeric(rewarded.probability, errors="coerce").between(0, 1, "right").all():
         raise BanditError("Each probability in the log must be above 0 and at most 1.")
-    if not paid.arm.map(np.isscalar).all():
+    if not rewarded.arm.map(np.isscalar).all():
         raise BanditError("Each arm in the log must be one name.")
-    if len(paid) < len(log):
-        _warn(f"Left out {len(log) - len(paid)} of {len(log)} rows that have no reward.", depth=4)
-    return paid
+    if len(rewarded) < len(log):
+        warn(f"Left out {len(log) - len(rewarded)} of {len(log)} rows that have no reward.")
+    return rewarded
 
 
 def _mask(allowed: Any, arms: list[str]) -> Mask:
@@ -143,7 +160,3 @@ def _mask(allowed: Any, arms: list[str]) -> Mask:
     if names.isdisjoint(arms):
         raise BanditError(f"A row of the log allows none of the agent's arms: {sorted(names)}.")
     return np.array([arm in names for arm in arms])
-
-
-def _warn(message: str, depth: int = 3) -> None:
-    warnings.warn(message, stacklevel=depth)

@@ -15,8 +15,9 @@ from typing import Any
 
 import pandas as pd
 
-from nlbandit.config import BOOKKEEPING, Config
+from nlbandit.config import Config
 from nlbandit.errors import BanditError
+from nlbandit.plumbing import experiments
 from nlbandit.plumbing.files import lock, sha256, write_whole
 
 FORMAT = 1
@@ -61,10 +62,12 @@ class Run:
 
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write the run's two files. Another experiment's runs under its name are moved aside."""
-        folder, moved = Path(out), set()
+        folder = Path(out)
+        moved = set()
         with lock(folder / WRITING):
             for path, why in others(folder, self.name, self.info).items():
-                if other := read_run(path):
+                other = read_run(path)
+                if other:
                     what = json.dumps(experiment(other.info), sort_keys=True).encode()
                     other = replace(other, name=f"{self.name}.{sha256(what)[:8]}")
                     other._write(folder)
@@ -76,7 +79,8 @@ class Run:
 
     def _write(self, out: Path) -> None:
         """The JSON goes last and names the table's hash, so half a run never looks finished."""
-        path, table = record_path(out, self.name, self.seed), _to_csv(self.steps)
+        path = record_path(out, self.name, self.seed)
+        table = _to_csv(self.steps)
         info = self.info | {"steps_sha256": sha256(table)}
         write_whole(path.with_suffix(".csv"), table)
         write_whole(path, json.dumps(info, indent=1).encode() + b"\n")
@@ -86,7 +90,8 @@ def load_runs(folder: str | os.PathLike[str]) -> list[Run]:
     """Every finished run in a result folder. A damaged one is left out, with a warning."""
     runs = []
     for path in records(Path(folder)):
-        if run := read_run(path):
+        run = read_run(path)
+        if run:
             runs.append(run)
         else:
             warnings.warn(f"{path} is damaged and was left out. Run it again.", stacklevel=2)
@@ -98,26 +103,37 @@ def load_runs(folder: str | os.PathLike[str]) -> list[Run]:
 def experiment(info: dict[str, Any]) -> dict[str, Any]:
     """What a record's run was, seed apart. Keys that it predates count as their defaults."""
     values = _DEFAULTS | info["parameters"] | {"the data": info["data"].get("fingerprint")}
-    for role, part in info.get("parts", {}).items():  # by its code, wherever the file lies
-        values[role] = f"{part['name']} (code {str(part['sha256'])[:12]})"
-        values[f"{role}_options"] = part["options"]
-    kept = {key: values[key] for key in values if key not in BOOKKEEPING and key != "name"}
-    return dict(json.loads(json.dumps(kept)))  # as it is stored: a tuple equals its list
+    del values["name"]
+    if "arms" in info:
+        values["the arms"] = info["arms"]
+    return experiments.experiment(values, info.get("parts", {}))
 
 
 def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     """How two records' experiments differ, in words. Empty if they are the same."""
-    was, now = experiment(old), experiment(new)
-    keys = [key for key in was | now if was.get(key) != now.get(key)]
-    if keys == ["the data"]:
+    was = experiment(old)
+    now = experiment(new)
+    run_seeds = [info["parameters"].get("seed", 0) for info in (old, new)]
+    for role in old.get("parts", {}).keys() & new.get("parts", {}).keys():
+        options = [values[f"{role}_options"] for values in (was, now)]
+        if [each.get("seed") for each in options] == run_seeds:  # a part was given its run's seed
+            for each in options:
+                del each["seed"]
+    found = experiments.differences(was, now)
+    if list(found) == ["the data"]:
         return f"the data in {now['dataset']} has changed"
-    return "; ".join(f"{key} was {was.get(key)!r}, is {now.get(key)!r}" for key in keys)
+    return "; ".join(found.values())
 
 
 def others(out: Path, name: str, info: dict[str, Any]) -> dict[Path, str]:
     """The records under a name that are of another experiment than `info`, and how."""
-    stored = {path: read_record(path) for path in records(out, glob.escape(name))}
-    return {path: why for path, old in stored.items() if old and (why := changes(old, info))}
+    found = {}
+    for path in records(out, glob.escape(name)):
+        old = read_record(path)
+        why = changes(old, info) if old else ""
+        if why:
+            found[path] = why
+    return found
 
 
 def remove(record: Path) -> None:
@@ -147,10 +163,13 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 def read_run(path: Path) -> Run | None:
     """The run that a `seed-<n>.json` records, or None if either of its files is damaged."""
-    name, seed = path.parent.name, int(path.stem.removeprefix("seed-"))
-    if info := read_record(path):
+    name = path.parent.name
+    seed = int(path.stem.removeprefix("seed-"))
+    info = read_record(path)
+    if info:
         with suppress(OSError, ValueError, KeyError):
-            stored, digest = _table(path, name, seed), info.pop("steps_sha256")
+            stored = _table(path, name, seed)
+            digest = info.pop("steps_sha256")
             # git and editors on Windows change line ends, which is no damage.
             for table in (stored, stored.replace(b"\r\n", b"\n")):
                 if sha256(table) == digest:

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from nlbandit.checks import Id
+from nlbandit.checks import Id, as_arms
 from nlbandit.data import DATA_KEYS, Stream
 from nlbandit.errors import BanditError
 from nlbandit.live.agent import NeuralLinear
@@ -29,17 +29,22 @@ def simulate(
     arms = set(agent.arms)
     if arms.isdisjoint(stream.arms):
         raise BanditError("The agent has none of the stream's arms, so it could never be right.")
-    if stream.graded and (unknown := arms.difference(stream.arms)):
-        raise BanditError(f"The stream has no rewards for the agent's arm '{min(unknown)}'.")
-    started, cpu_started = time.perf_counter(), time.process_time()
-    first_phase, first_tuning = len(agent.phases), len(agent.tunings)
-    owed: deque[tuple[Id, float, str | None]] = deque()
-    chosen, trained, embedded = [], [], 0
+    if stream.graded and not arms.issubset(stream.arms):
+        unknown = min(arms.difference(stream.arms))
+        raise BanditError(f"The stream has no rewards for the agent's arm '{unknown}'.")
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    first_phase = len(agent.phases)
+    first_tuning = len(agent.tunings)
+    owed: deque[tuple[Id, float, str | None]] = deque()  # feedback that has yet to arrive
+    decisions = []
+    trained = []
+    embedded = 0  # texts of the stream, ahead of their turn
     for row, text in enumerate(stream.texts):
         if embedded <= row:  # between phases the encoder is fixed, so bulk changes no choice
             embedded += agent.prefetch(stream.texts[row:])
         decision = agent.act(text)
-        chosen.append(decision.arm)
+        decisions.append(decision)
         right = stream.correction(row, decision.arm, among=arms)
         owed.append((decision.id, stream.reward(row, decision.arm), right))
         n_phases = len(agent.phases)
@@ -66,7 +71,13 @@ def simulate(
         "parts": agent.parts,
         "tunings": agent.tunings[first_tuning:],
     }
-    return Run(config.name, stream.seed, step_table(stream, chosen, trained), info)
+    # Only where the parameters and the data do not say it, so that earlier records still match.
+    if agent.bandit.descriptions != as_arms(stream.arms, config):
+        info["arms"] = dict(agent.bandit.descriptions)
+    steps = step_table(stream, [decision.arm for decision in decisions], trained)
+    steps["probability"] = [_short(decision.probability) for decision in decisions]
+    steps["mean"] = [_short(decision.mean) for decision in decisions]
+    return Run(config.name, stream.seed, steps, info)
 
 
 def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) -> pd.DataFrame:
@@ -81,6 +92,11 @@ def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) ->
             "trained": trained,
         }
     )
+
+
+def _short(value: float | None) -> float:
+    """Four digits keep the tables small, and survive being written and read as text."""
+    return float(f"{value:.4g}")
 
 
 def _tell(agent: NeuralLinear, id: Id, reward: float, right: str | None, train: bool) -> None:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from nlbandit.config import Config
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.plumbing import parts
+from nlbandit.plumbing import records, sources
 from nlbandit.plumbing.files import lock
 from nlbandit.results import REPORT, WRITING, Run, changes, others, read_run, record_path, remove
 
@@ -28,14 +28,18 @@ class Sweep:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         first = draw_stream(dataset, config, config.seed)
-        self.config, self.n_samples, self.dataset = first.config, len(first), dataset
-        self.out, self.seeds = Path(config.out), range(config.seed, config.seed + config.n_seeds)
+        self.config = first.config
+        self.n_samples = len(first)
+        self.dataset = dataset
+        self.out = Path(config.out)
+        self.seeds = range(config.seed, config.seed + config.n_seeds)
         # A file travels with each job. A module is the worker's own, and its hash is compared.
-        self.code = {k: code for k, code in parts.sources(config).items() if k.endswith(".py")}
+        code = records.sources(config)
+        self.code = {where: code[where] for where in code if where.endswith(".py")}
         self.record: dict[str, Any] = {
             "parameters": self.config.model_dump(mode="json"),
             "data": {"fingerprint": dataset.fingerprint},
-            "parts": parts.identify(config),
+            "parts": records.identify(config),
         }
         hashes = [part["sha256"] for part in self.record["parts"].values()]
         self.fingerprint = " ".join([dataset.fingerprint, *map(str, hashes)])
@@ -54,7 +58,8 @@ class Sweep:
     def store(self, run: Run) -> None:
         """Save a run. Superseded ones go only now that there is something to replace them."""
         with lock(self.out / WRITING):
-            if old := self.superseded():
+            old = self.superseded()
+            if old:
                 # First what was drawn from them, which would otherwise pass for the new results.
                 for pattern in (*REPORT, "summary.tex", "regret_by_*.png", f"{run.name}.ipynb"):
                     for path in self.out.glob(pattern):
@@ -81,13 +86,16 @@ def run_seeds(config: Config, bar: bool = False) -> list[Run]:
         what = f"The data in {config.dataset}{' or your code' if sweep.record['parts'] else ''}"
         raise BanditError(f"{what} has changed since the command began.")
     runs = {seed: sweep.finished(seed) for seed in sweep.seeds}
-    if missing := [seed for seed in runs if not runs[seed]]:
+    missing = [seed for seed in runs if not runs[seed]]
+    if missing:
         play = player(sweep.config, sweep.dataset.pool(sweep.config.split), sweep.code)
-        total, played = len(missing) * sweep.n_samples, count(1)
+        total = len(missing) * sweep.n_samples
+        played = count(1)
         with tqdm(total=total, unit=" texts", mininterval=1, smoothing=0, disable=not bar) as shown:
             for seed in missing:
-                runs[seed] = run = play(sweep.stream(seed), lambda _: _report(next(played), shown))
+                run = play(sweep.stream(seed), lambda _: _report(next(played), shown))
                 sweep.store(run)
+                runs[seed] = run
     return [run for run in runs.values() if run]
 
 
@@ -107,7 +115,7 @@ def player(
     cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None
 
     context = copy_context()  # its own, since a Dask worker's threads run other jobs
-    context.run(parts.CARRIED.set, code or {})
+    context.run(sources.CARRIED.set, code or {})
 
     def play(stream: Stream, progress: Callable[[int], None] | None = None) -> Run:
         agent = NeuralLinear(stream.arms, config, stream.seed, encoder=cached or frozen)
@@ -121,6 +129,7 @@ def player(
 
 def _report(played: int, bar: tqdm) -> None:
     bar.update()
-    if played % 20 == 0 and (path := os.environ.get(PROGRESS_FILE)):
+    path = os.environ.get(PROGRESS_FILE)
+    if path and played % 20 == 0:
         with suppress(OSError):  # a bar is not worth a run
             Path(path).write_text(str(played))

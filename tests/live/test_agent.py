@@ -34,7 +34,7 @@ def test_a_reward_that_arrives_after_a_phase_meets_the_new_encoder(training):
     play(agent, TEXTS[:20], LABELS[:20])
     agent.observe(early.id, 5.0)
     found = agent.predict(TEXTS)
-    agent.learner.rebuild()
+    agent.bandit.rebuild()
     assert len(agent.phases) == 1
     assert_frame_equal(found, agent.predict(TEXTS), atol=1e-4)
 

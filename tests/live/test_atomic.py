@@ -113,11 +113,11 @@ def test_a_second_interrupt_during_the_undoing_is_finished_by_the_next_call(monk
         raise KeyboardInterrupt
 
     def stop_twice(*_):
-        agent.learner.log.undo.append(lambda: next(stops)())
+        agent._log.undo.append(lambda: next(stops)())
         stop()
 
     stops = iter([stop, stop, lambda: None])
-    monkeypatch.setattr(agent.learner, "tune", stop_twice)
+    monkeypatch.setattr(agent.bandit, "tune", stop_twice)
     with pytest.raises(KeyboardInterrupt):
         agent.observe("a", 1)
     monkeypatch.undo()

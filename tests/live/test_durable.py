@@ -91,7 +91,7 @@ def test_a_full_disk_raises_and_leaves_memory_and_disk_in_agreement(tmp_path):
         NeuralLinear.open(tmp_path, ARMS, encoder=Words()),
         NeuralLinear(ARMS, encoder=Words()),
     )
-    db = agent.learner.log.disk._db
+    db = agent._log.disk._db
     db.execute("PRAGMA max_page_count = 1")  # SQLite keeps the pages that it has
     with pytest.raises(BanditError, match="full"):
         agent.act(TEXTS, allowed=ARMS[:2])

@@ -35,7 +35,7 @@ def test_the_interval_covers_the_truth_on_adaptive_logs_with_restricted_arms(can
     encoder, offers = KnownWords([*texts, *ARMS]), [ARMS, ARMS[:2]]
     right = [[d.arm for d in candidate.act(texts, allowed=offer)] == labels for offer in offers]
     truth, covered, values = 0.1 + 0.8 * np.mean(right), 0, []
-    candidate.learner.encoder = encoder
+    candidate.bandit.encoder = encoder
     for seed in range(100):
         rng = np.random.default_rng(seed)
         logger = NeuralLinear(ARMS, Config(), seed, encoder=encoder)

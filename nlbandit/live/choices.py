@@ -1,0 +1,86 @@
+"""A policy's choice among the allowed arms, with the chance that it had of each."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nlbandit.checks import as_list, known_arms, same_length
+from nlbandit.errors import BanditError
+from nlbandit.live.log import Decision
+from nlbandit.plumbing import ask
+from nlbandit.policy import Thompson, draws_scores, pick
+from nlbandit.protocols import Belief, Floats, Mask, Policy
+from nlbandit.variants.quadrature import Scores
+
+TRIALS = 2000  # draws from which the chances of an own `draw` are counted
+
+Allowed = Iterable[str] | Iterable[Iterable[str] | None] | None
+
+
+def allowed_per_text(allowed: Allowed, texts: Sequence[str]) -> list[Any]:
+    """`allowed` is one list of arms for all texts, or a list for each. None means every arm."""
+    if allowed is None:
+        return [None] * len(texts)
+    is_table = getattr(allowed, "ndim", 1) == 2 and isinstance(allowed, np.ndarray)
+    given = list(allowed) if is_table else as_list(allowed, ordered=False)
+    # A tuple can be an arm's name, but it is more often a decision's `allowed`.
+    is_list = [np.iterable(item) and not isinstance(item, str) for item in given]
+    if not any(is_list):
+        return [given] * len(texts)
+    if not all(listed or item is None for listed, item in zip(is_list, given, strict=True)):
+        raise BanditError("`allowed` mixes arms with lists. Give one list, or a list per text.")
+    same_length(**{"texts": texts, "lists of allowed arms": given})
+    return [None if arms is None else as_list(arms, ordered=False) for arms in given]
+
+
+def mask_of(allowed: Iterable[str] | None, arms: Collection[str]) -> Mask:
+    if allowed is None:
+        return np.ones(len(arms), dtype=bool)
+    names = set(known_arms(allowed, arms, ordered=False))
+    if not names:
+        raise BanditError("`allowed` is empty, so there is no arm to pick.")
+    return np.array([arm in names for arm in arms])
+
+
+def check_repeat(
+    earlier: Decision, text: str, allowed: Iterable[str] | None, arms: Collection[str]
+) -> None:
+    """A used id must come with the same request. The agent's arms may have changed since."""
+    if text != earlier.text:
+        raise BanditError(f"The id {earlier.id!r} is taken by another decision.")
+    asked = {str(arm) for arm in allowed or ()}
+    if allowed is None or not asked.issubset(arms):  # some were renamed or removed since
+        return
+    if asked != set(earlier.allowed).intersection(arms):
+        raise BanditError(f"The id {earlier.id!r} is taken by a decision with other allowed arms.")
+
+
+def choose(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> tuple[int, float]:
+    """The arm that `Bandit.choose` would pick with these uniforms, and the chance that it had."""
+    arm, chances = pick(policy, belief, n_samples, uniforms)
+    if chances is None:
+        chances = chances_of(policy, belief, n_samples)
+    return arm, float(chances[arm])
+
+
+def chances_of(policy: Policy, belief: Belief, n_samples: int) -> Floats:
+    if not draws_scores(policy, belief):
+        return ask.chances(policy, belief, n_samples)
+    if type(policy).draw is Thompson.draw:
+        return Scores(belief.mean, *policy.student_t(belief)).chances()
+    # A subclass draws in its own way, which no formula describes.
+    n_arms = len(belief.mean)
+    trials = np.random.default_rng(0).random((TRIALS, n_arms))
+    wins = np.bincount([policy.draw(belief, uniforms) for uniforms in trials], minlength=n_arms)
+    return (wins + 1 / n_arms) / (TRIALS + 1)  # an arm that never won here may still be drawn
+
+
+def chance_table(
+    policy: Policy, beliefs: Sequence[Belief], masks: Sequence[Mask], n_samples: int
+) -> Floats:
+    """The policy's chance of picking each arm, (texts, arms)."""
+    table = np.zeros(np.shape(masks))
+    for row, belief, mask in zip(table, beliefs, masks, strict=True):
+        row[mask] = chances_of(policy, belief.among(mask), n_samples)
+    return table

@@ -1,0 +1,141 @@
+"""One arm of the adaptive head: its rewards in bounded memory, and a Gaussian process on them."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.blas import stpsv
+
+from nlbandit.protocols import Floats
+
+BATCH = 64  # an arm is refitted after this many of its rewards, and extended in between
+JITTER = 1e-3  # the least noise, since cosines are float32 and pooled texts are not exact copies
+
+
+class Observation(NamedTuple):
+    arm: int
+    z: np.ndarray
+    reward: float
+    time: int  # how many rewards, of any arm, came before it
+    sample: int  # rewards that were learned together, for one text, share this number
+
+
+class Model(NamedTuple):
+    """What a fit needs of the head's present settings."""
+
+    features: Callable[[np.ndarray], np.ndarray]
+    kernel: Callable[[np.ndarray, Floats], np.ndarray]  # of cosines, and of gaps in time
+    level: float
+    eps: float
+
+
+class Arm:
+    """Rewards are `recent` at first. Every `BATCH` of them joins the pooled ones."""
+
+    def __init__(self, width: int) -> None:
+        self.recent: list[Observation] = []
+
+        # The pooled rewards. A row stands for `weight` texts, and holds their means.
+        self.z = np.empty((0, width), np.float32)
+        self.reward = np.empty(0)
+        self.time = np.empty(0)
+        self.weight = np.empty(0)
+
+        # The fit. Only the first `size` rows are in use: the pooled rewards, then the recent.
+        self.size = -1  # −1 while the fit is out of date
+        self.features = np.empty((0, width), np.float32)
+        # The Cholesky factor of the covariance. Its triangle's rows lie end to end, so that a new
+        # one is appended, and a solve reads no zeros.
+        self.root = np.empty(0, np.float32)
+        self.whitened = np.empty((0, 3))  # root⁻¹ [reward − level, match with the name], and time
+
+    def pool(self, limit: int, half_life: float) -> None:
+        """Take in the recent rewards. Over the limit, merge the texts whose loss matters least."""
+        self.z = np.vstack([self.z, [seen.z for seen in self.recent]])
+        self.reward = np.append(self.reward, [seen.reward for seen in self.recent])
+        self.time = np.append(self.time, [seen.time for seen in self.recent])
+        self.weight = np.append(self.weight, np.ones(len(self.recent)))
+        self.recent = []
+        self.size = -1
+        while len(self.z) > limit:
+            self._merge_into_neighbours(len(self.z) - limit, half_life)
+
+    def fit(self, model: Model, name: Floats) -> None:
+        """Factor the pooled rewards at once, then add the recent ones row by row."""
+        if self.size < 0:
+            self._factor_pooled(model, name)
+        n_recent_fitted = self.size - len(self.z)
+        for seen in self.recent[n_recent_fitted:]:
+            self._extend_fit(seen, model, name)
+
+    def _merge_into_neighbours(self, most: int, half_life: float) -> None:
+        directions = unit(self.z)
+        cosines = directions @ directions.T
+        np.fill_diagonal(cosines, -2)  # no text is its own neighbour
+        faded_weight = self.weight * fade(self.time - self.time.max(), half_life)
+        loss = faded_weight * (1 - cosines.max(axis=1))
+        nearest = cosines.argmax(axis=1)
+        kept = np.ones(len(directions), bool)
+        for row in np.argsort(loss, kind="stable")[:most]:
+            if kept[nearest[row]]:
+                self._merge(row, nearest[row], half_life)
+                kept[row] = False
+        self.z = self.z[kept]
+        self.reward = self.reward[kept]
+        self.time = self.time[kept]
+        self.weight = self.weight[kept]
+
+    def _merge(self, row: int, into: int, half_life: float) -> None:
+        pair = [row, into]
+        latest = max(self.time[row], self.time[into])
+        own, other = self.weight[pair] * fade(self.time[pair] - latest, half_life)
+        share = own / (own + other)
+        self.z[into] += share * (self.z[row] - self.z[into])
+        self.reward[into] += share * (self.reward[row] - self.reward[into])
+        self.weight[into] = own + other
+        self.time[into] = latest
+
+    def _factor_pooled(self, model: Model, name: Floats) -> None:
+        self.size = len(self.z)
+        features = model.features(self.z)
+        gaps = self.time[:, None] - self.time
+        covariance = model.kernel(features @ features.T, gaps).astype(float)
+        np.fill_diagonal(covariance, 1 + model.eps / self.weight + JITTER)
+        root = np.linalg.cholesky(covariance)
+        targets = np.column_stack([self.reward - model.level, self.z @ name])
+        whitened = np.column_stack([solve_triangular(root, targets, lower=True), self.time])
+        packed_root = root[np.tri(self.size, dtype=bool)].astype(np.float32)
+
+        spare_rows = ((0, BATCH), (0, 0))  # for the recent rewards to come
+        self.features = np.pad(features, spare_rows)
+        self.whitened = np.pad(whitened, spare_rows)
+        self.root = np.pad(packed_root, (0, BATCH * (self.size + BATCH)))
+
+    def _extend_fit(self, seen: Observation, model: Model, name: Floats) -> None:
+        """One more row of the Cholesky factor."""
+        n = self.size
+        features = model.features(seen.z)
+        gaps = seen.time - self.whitened[:n, 2]
+        row = model.kernel(self.features[:n] @ features, gaps)
+        if n:
+            row = stpsv(n, self.root, row, trans=1)
+        pivot = math.sqrt(1 + model.eps + JITTER - row @ row)
+        targets = [seen.reward - model.level, seen.z @ name]
+        whitened = (targets - row @ self.whitened[:n, :2]) / pivot
+
+        start = n * (n + 1) // 2
+        self.root[start : start + n + 1] = np.append(row, pivot)
+        self.features[n] = features
+        self.whitened[n] = (*whitened, seen.time)
+        self.size = n + 1
+
+
+def fade(gaps: Floats, half_life: float) -> np.ndarray:
+    """Half at `half_life`, a sixteenth at twice that. An exponential keeps too much of the old."""
+    return np.exp2(-np.square(gaps / half_life, dtype=np.float32).clip(max=30))
+
+
+def unit(z: np.ndarray) -> np.ndarray:
+    return z / np.sqrt((z * z).sum(axis=-1, keepdims=True) + 1e-24)

@@ -1,0 +1,60 @@
+"""The chance that each arm wins a Thompson draw. Choosing does not need it, but the log does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from nlbandit.protocols import Floats, Mask
+
+GRID = np.linspace(0, 1, 81)
+TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The arms' scores for one text: Student-t, or fixed if `scale` is None. The highest wins."""
+
+    centre: Floats
+    scale: Floats | None = None
+    dof: Floats | None = None
+
+    def chances(self, allowed: Mask | None = None) -> Floats:
+        if allowed is None:
+            allowed = np.ones(len(self.centre), dtype=bool)
+        centre = self.centre[allowed]
+        chances = np.zeros(len(allowed))
+        if self.scale is None or self.dof is None or not self.scale[allowed].any():
+            chances[allowed] = centre == centre.max()
+        else:
+            scale = self.scale[allowed]
+            least_scale = 1e-12 * max(scale.max(), abs(centre).max())  # the grid needs a width
+            scale = scale.clip(min=least_scale)
+            chances[allowed] = _chance_of_highest(centre, scale, self.dof[allowed])
+        return chances / chances.sum()
+
+
+def _chance_of_highest(centre: Floats, scale: Floats, dof: Floats) -> Floats:
+    """P(arm k draws the highest score), by quadrature.
+
+    The maximum has the distribution G = Π Fₖ. Each step of G along a grid is shared among the arms
+    by their parts in the step of log G. The grid is finest where the maximum starts to have mass,
+    since only there can an arm of small scale matter.
+    """
+    centre = centre - (centre - 3 * scale).max()
+    unit = scale.min()
+    low = np.arcsinh((centre - 30 * scale).max() / unit)
+    high = np.arcsinh((centre + 300 * scale).max() / unit)
+    grid = unit * np.sinh(low + (high - low) * GRID)
+    log_cdf = np.log(stdtr(dof, (grid[:, None] - centre) / scale).clip(min=TINY))  # (grid, arms)
+    fine = _share_out(log_cdf)
+    coarse = _share_out(log_cdf[::2])
+    # Richardson's extrapolation, as a ratio so that no chance turns negative.
+    return fine * np.cbrt((fine / coarse).clip(0.5, 2))
+
+
+def _share_out(log_cdf: Floats) -> Floats:
+    steps = np.diff(log_cdf, axis=0)
+    shares = steps / steps.sum(axis=1, keepdims=True).clip(min=TINY)
+    steps_of_maximum = np.diff(np.exp(log_cdf.sum(axis=1)))
+    return (steps_of_maximum @ shares).clip(min=TINY)
