@@ -13,12 +13,17 @@ import subprocess
 import sys
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import torch
 
 CALVERA_PYTHON = ".venv/calvera/bin/python"
+
+
+def name_of(strategy: str, lazy: bool) -> str:
+    return f"calvera_{strategy}_lazy" if lazy else f"calvera_{strategy}"
 
 
 def run_calvera(python: str, strategy: str, per_round: int, lazy: bool, **overrides: Any) -> Any:
@@ -39,7 +44,7 @@ def run_calvera(python: str, strategy: str, per_round: int, lazy: bool, **overri
     command = [python, __file__, "--play"]
     printed = subprocess.check_output(command, input=json.dumps(job), text=True)
     result = json.loads(printed.splitlines()[-1])
-    name = f"calvera_{strategy}" + "_lazy" * lazy
+    name = name_of(strategy, lazy)
     settings = {"strategy": strategy, "per_round": per_round, "lazy_uncertainty_update": lazy}
     arms = [stream.arms[arm] for arm in result["arms"]]
     return record(name, stream, arms, settings, result["seconds"], result["cpu_seconds"])
@@ -53,7 +58,8 @@ def play(job: dict[str, Any]) -> dict[str, Any]:
 
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    config, size = job["config"], job["per_round"]
+    config = job["config"]
+    size = job["per_round"]
     torch.set_num_threads(job["threads"])
     torch.manual_seed(config["seed"])
     tokenizer = AutoTokenizer.from_pretrained(config["tokenizer"])
@@ -83,7 +89,9 @@ def play(job: dict[str, Any]) -> dict[str, Any]:
         eps=config["eps"],
         lazy_uncertainty_update=job["lazy"],
     )
-    started, cpu_started, arms = time.perf_counter(), time.process_time(), []
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    arms = []
     for start in range(0, len(job["texts"]), size):
         tokens = tokenizer(
             job["texts"][start : start + size],
@@ -114,15 +122,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=CALVERA_PYTHON, help="a Python that has calvera")
     parser.add_argument("--out", type=Path, default=Path("figures/local/calvera"))
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seed", type=int, help="this one alone")
     parser.add_argument("--play", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.play:
         return print(json.dumps(play(json.load(sys.stdin))))
-    for strategy, lazy in [("with_initial", False), ("no_initial", False), ("with_initial", True)]:
-        run = run_calvera(args.python, strategy, per_round=100, lazy=lazy, seed=args.seed)
-        run.save(args.out)
-        print(run, flush=True)
+
+    from nlbandit.plumbing.paramfiles import STRATEGIES
+    from nlbandit.results import record_path
+
+    settings = [*((strategy, False) for strategy in STRATEGIES), ("with_initial", True)]
+    seeds = range(args.seeds) if args.seed is None else [args.seed]
+    for seed, (strategy, lazy) in product(seeds, settings):
+        if not record_path(args.out, name_of(strategy, lazy), seed).exists():
+            run = run_calvera(args.python, strategy, per_round=100, lazy=lazy, seed=seed)
+            run.save(args.out)
+            print(run, flush=True)
 
 
 if __name__ == "__main__":
