@@ -1,6 +1,6 @@
 import pytest
 
-from nlbandit import Config
+from nlbandit import BanditError, Config
 
 
 @pytest.mark.parametrize("text", ["1.10", "010", "2024-05-01", "yes", "1e3", "0x10", "1_000"])
@@ -10,3 +10,20 @@ def test_text_that_looks_like_something_else_stays_as_typed(tmp_path, text):
     config = Config.load(tmp_path / "p.yaml")
     assert (config.name, config.label_column, config.reward_columns) == (text, text, (text, "b"))
     assert (config.seed, config.eps) == (10, 0.0001)
+
+
+def test_an_unknown_name_lists_the_presets_and_their_folders_apart():
+    with pytest.raises(BanditError) as error:
+        Config.load("nothing")
+    presets, _, folders = str(error.value).partition("Folders of presets")
+    assert "router" in presets and "equal_steps" not in presets
+    assert "equal_steps" in folders and "router" not in folders
+
+
+def test_a_folder_is_no_preset_but_each_file_that_its_error_names_is():
+    with pytest.raises(BanditError, match="'equal_steps' is a folder") as error:
+        Config.load("equal_steps")
+    named = str(error.value).partition(": ")[2].removesuffix(".").split(", ")
+    assert "rarely" in [Config.load(file).name for file in named]
+    with pytest.raises(BanditError, match="is a folder"):
+        Config(preset="equal_steps")

@@ -21,12 +21,20 @@ PARTS = {
 def shipped(folder: str) -> Path:
     """`params` or `notebooks`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent.parent
-    return package / folder if (package / folder).is_dir() else package.parent / folder
+    if (package / folder).is_dir():
+        return package / folder
+    return package.parent / folder
 
 
 def read_params(source: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's keys and values, over its preset's. Without a `name` it is named after itself."""
+    """A file's keys and values, over its preset's. Without a `name` it is named after itself.
+
+    `within` holds the files whose presets led here.
+    """
     path = find_params(source).absolute()
+    if path.is_dir():
+        files = ", ".join(str(Path(source, file.name)) for file in params_in(path))
+        raise BanditError(f"'{source}' is a folder of parameter files. Name one of them: {files}.")
     if path.resolve() in within:
         raise BanditError(f"{source} is its own preset.")
     try:
@@ -35,13 +43,23 @@ def read_params(source: str | os.PathLike[str], within: tuple[Path, ...] = ()) -
         raise BanditError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise BanditError(f"{source} must hold lines of the form 'key: value'.")
-    # Files that it names lie relative to it.
+    _anchor_paths(values, path.parent)
+    values = {"name": path.stem} | values
+    return with_preset(values, (*within, path.resolve()))
+
+
+def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
+    """The files that a parameter file names lie relative to it, not to the working directory."""
     for role in PARTS:
-        if (own := own_part(str(values.get(role)))) and own[0].endswith(".py"):
-            values[role] = f"{path.parent / Path(own[0]).expanduser()}:{own[1]}"
-    if (preset := path.parent / str(values.get("preset"))).is_file():
+        own = own_part(str(values.get(role)))
+        if own is None:
+            continue
+        where, class_name = own
+        if where.endswith(".py"):
+            values[role] = f"{folder / Path(where).expanduser()}:{class_name}"
+    preset = folder / str(values.get("preset"))
+    if preset.is_file():
         values["preset"] = preset
-    return with_preset({"name": path.stem} | values, (*within, path.resolve()))
 
 
 def with_preset(values: dict[str, Any], within: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -54,10 +72,11 @@ def with_preset(values: dict[str, Any], within: tuple[Path, ...] = ()) -> dict[s
 
 def override(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """A part that is replaced takes its options along."""
-    gone = [
-        f"{role}_options" for role in PARTS if role in changes and changes[role] != values.get(role)
-    ]
-    return {key: value for key, value in values.items() if key not in gone} | changes
+    kept = dict(values)
+    for role in PARTS:
+        if role in changes and changes[role] != values.get(role):
+            kept.pop(f"{role}_options", None)
+    return kept | changes
 
 
 def own_part(part: str) -> tuple[str, str] | None:
@@ -67,42 +86,61 @@ def own_part(part: str) -> tuple[str, str] | None:
 
 
 def parse(content: str | bytes, typed: bool = False) -> Any:
-    """YAML in which `name: 1.10` stays as typed. Config knows each key's type, but for options."""
+    """YAML whose values stay text, so that `name: 1.10` is not read as the number 1.1.
+
+    Config converts each key to its type. It cannot know the types of a part's options, so there,
+    and everywhere if `typed`, numbers and booleans are recognised here.
+    """
     return _value(yaml.compose(content), typed)
 
 
 def _value(node: yaml.Node | None, typed: bool) -> Any:
     if isinstance(node, yaml.MappingNode):
-        keys = [str(key.value) for key, _ in node.value]
-        if twice := [key for key in keys if keys.count(key) > 1]:  # YAML would keep the last
-            raise yaml.YAMLError(f"it sets '{twice[0]}' twice.")
-        pairs = zip(keys, node.value, strict=True)
-        return {key: _value(value, typed or key.endswith("_options")) for key, (_, value) in pairs}
+        return _mapping(node, typed)
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, typed) for item in node.value]
     if node is None or node.tag.endswith(":null"):
         return None
-    if typed and isinstance(node, yaml.ScalarNode) and node.style is None:
-        for number in (int, float):
-            with suppress(ValueError):
-                return number(node.value)
-        return {"true": True, "false": False}.get(node.value.lower(), node.value)
+    unquoted = isinstance(node, yaml.ScalarNode) and node.style is None
+    if typed and unquoted:
+        return _number_or_boolean(node.value)
     return node.value
+
+
+def _mapping(node: yaml.MappingNode, typed: bool) -> dict[str, Any]:
+    values = {}
+    for key_node, value_node in node.value:
+        key = str(key_node.value)
+        if key in values:  # YAML would keep the last, without a word
+            raise yaml.YAMLError(f"it sets '{key}' twice.")
+        values[key] = _value(value_node, typed or key.endswith("_options"))
+    return values
+
+
+def _number_or_boolean(text: str) -> Any:
+    """What the text spells, or the text itself if it is neither."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def find_params(source: str | os.PathLike[str]) -> Path:
     """The file or folder that `source` means: one of the user's, or else a shipped one."""
-    path, params = Path(source), shipped("params")
+    path = Path(source)
     # A result folder often bears its strategy's name, and must not hide the strategy.
     if path.is_file() or params_in(path):
         return path
+    params = shipped("params")
     for candidate in (params / f"{source}.yaml", params / source):
         if candidate.exists():
             return candidate
-    names = sorted(entry.stem for entry in params.iterdir())
+    presets = [file.stem for file in params_in(params)]
+    folders = sorted(entry.name for entry in params.iterdir() if params_in(entry))
+    suggestion = suggest(str(source), presets + folders)
     raise BanditError(
-        f"No parameter file or strategy named '{source}'.{suggest(str(source), names)} "
-        f"Shipped: {', '.join(names)}."
+        f"No parameter file or strategy named '{source}'.{suggestion} "
+        f"Presets: {', '.join(presets)}. Folders of presets, for a study: {', '.join(folders)}."
     )
 
 
