@@ -5,6 +5,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -40,22 +41,34 @@ class Int8Model:
         path = cache_folder() / "int8" / f"{key}.onnx"
         try:
             self._graph = path.read_bytes()
-            self.runner(torch.get_num_threads())
+            self.runner(torch.get_num_threads())  # only opening the graph shows that it is whole
         except Exception:  # absent or damaged; the runtime's errors share no other base class
             self._graph = _convert(model, first_only)
-            write_whole(path, self._graph)
+            # The file only saves the next process a conversion, so a read-only cache is no error.
+            with suppress(BanditError):
+                write_whole(path, self._graph)
 
     def runner(self, threads: int) -> Runner:
         """From one text's ids to its last hidden states, each call on this many threads."""
         sessions = _SESSIONS.setdefault(self, {})
-        session = sessions[threads] = sessions.get(threads) or self._open(threads)
-        return lambda ids: session.run(None, {"ids": ids[None].astype(np.int64)})[0][0]
+        if threads not in sessions:
+            sessions[threads] = self._open(threads)
+        session = sessions[threads]
+
+        def run(ids: Ids) -> NDArray[np.float32]:
+            batch_of_one = ids[None].astype(np.int64)
+            outputs = session.run(None, {"ids": batch_of_one})
+            states = outputs[0]  # (1, tokens, width)
+            return states[0]
+
+        return run
 
     def _open(self, threads: int) -> Any:
         import onnxruntime  # here, so that float32 never waits for it
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3  # errors only
         # Between calls the head needs the cores, so the threads must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
@@ -79,51 +92,66 @@ class _States(nn.Module):
 
     def __init__(self, model: Any, first_only: bool) -> None:
         super().__init__()
-        self.model, self.first_only = model, first_only
+        self.model = model
+        self.first_only = first_only
 
     def forward(self, ids: Tensor) -> Tensor:
-        if bert.has_shortcut(self.model):
-            x, layers = bert.inputs(self.model, ids), self.model.encoder.layer
-            for layer in layers:
-                parts = layer.attention.self
-                key, value = parts.key(x), parts.value(x)
-                x = x[:, :1] if self.first_only and layer is layers[-1] else x
-                context = _Attention.apply(parts.query(x), key, value, parts.num_attention_heads)
-                x = layer.feed_forward_chunk(layer.attention.output(context, x))
-            return x
-        return plain_states(self.model, ids, torch.ones_like(ids))
+        if not bert.has_shortcut(self.model):
+            return plain_states(self.model, ids, torch.ones_like(ids))
+        x = bert.inputs(self.model, ids)
+        layers = self.model.encoder.layer
+        for layer in layers:
+            attention = layer.attention.self
+            key = attention.key(x)
+            value = attention.value(x)
+            if self.first_only and layer is layers[-1]:
+                x = x[:, :1]
+            query = attention.query(x)
+            context = _Attention.apply(query, key, value, attention.num_attention_heads)
+            x = layer.feed_forward_chunk(layer.attention.output(context, x))
+        return x
 
 
 def _convert(model: Any, first_only: bool) -> bytes:
-    from onnxruntime.quantization import quantize_dynamic
-
+    """The model as an ONNX graph with 8-bit weights."""
     with LOADING, tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        exact, rounded = Path(scratch, "float32.onnx"), Path(scratch, "int8.onnx")
+        exact = Path(scratch, "float32.onnx")
+        rounded = Path(scratch, "int8.onnx")
         # The quantiser logs advice to the root logger, and would give it a handler if it had none.
-        logging.root.addHandler(silence := logging.NullHandler())
+        silence = logging.NullHandler()
+        logging.root.addHandler(silence)
         try:
-            # The tracing exporter takes seconds, and needs no further package.
-            torch.onnx.export(
-                _States(model, first_only).eval(),
-                (torch.arange(3)[None] + 2,),
-                str(exact),
-                input_names=["ids"],
-                dynamic_axes={"ids": {1: "tokens"}},
-                opset_version=17,
-                dynamo=False,
-            )
-            # Weights keep 7 bits: without VNNI, sums of full 8-bit products would saturate.
-            quantize_dynamic(
-                exact,
-                rounded,
-                ["MatMul", "Gemm"],
-                per_channel=True,
-                reduce_range=True,
-                extra_options={"DefaultTensorType": 1},  # what fused attention returns: float32
-            )
+            _export(_States(model, first_only).eval(), exact)
+            _quantize(exact, rounded)
         except Exception as error:
             raise BanditError(f"int8 cannot serve this encoder: {first_line(error)}") from error
         finally:
             logging.root.removeHandler(silence)
         return rounded.read_bytes()
+
+
+def _export(states: _States, path: Path) -> None:
+    example_ids = torch.tensor([[2, 3, 4]])
+    torch.onnx.export(
+        states,
+        (example_ids,),
+        str(path),
+        input_names=["ids"],
+        dynamic_axes={"ids": {1: "tokens"}},
+        opset_version=17,
+        dynamo=False,  # the tracing exporter takes seconds, and needs no further package
+    )
+
+
+def _quantize(exact: Path, rounded: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(
+        exact,
+        rounded,
+        ["MatMul", "Gemm"],
+        per_channel=True,
+        reduce_range=True,  # 7 bits: without VNNI, sums of full 8-bit products would saturate
+        extra_options={"DefaultTensorType": 1},  # what fused attention returns: float32
+    )

@@ -18,7 +18,8 @@ from transformers.utils import cached_file, logging
 from nlbandit.config import Config
 from nlbandit.errors import BanditError, quiet_hub
 
-# While it loads, transformers patches torch for the whole process. A Dask worker has threads.
+# While it loads, transformers patches torch for the whole process. So threads, such as a Dask
+# worker's, must load one at a time.
 LOADING = threading.Lock()
 if hasattr(os, "register_at_fork"):
     # torch's threads do not survive a fork, and a child that shared work out would wait for ever.
@@ -28,7 +29,8 @@ if hasattr(os, "register_at_fork"):
 def load_pretrained(config: Config) -> tuple[Any, Any]:
     """The model, with dropout off, and its tokenizer."""
     model = _load(config, "encoder", partial(_model, pooling=config.pooling))
-    tokenizer = _load(config, "tokenizer" if config.tokenizer else "encoder", _tokenizer)
+    tokenizer_key = "tokenizer" if config.tokenizer else "encoder"
+    tokenizer = _load(config, tokenizer_key, _tokenizer)
     if config.tokenizer and not _fits(tokenizer, model, config):
         raise BanditError(
             f"The vocabulary of tokenizer '{config.tokenizer}' is not that of encoder "
@@ -39,7 +41,8 @@ def load_pretrained(config: Config) -> tuple[Any, Any]:
 
 def plain_states(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     """The last hidden states, (batch, tokens, width), as `transformers` computes them."""
-    model = model.get_encoder() if model.config.is_encoder_decoder else model
+    if model.config.is_encoder_decoder:
+        model = model.get_encoder()
     return model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
 
 
@@ -48,17 +51,23 @@ def first_line(error: Exception) -> str:
 
 
 def longest_input(model: Any, tokenizer: Any) -> int:
-    positions = getattr(model.config, "max_position_embeddings", -1)  # -1 means no limit
-    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
-    if (padding := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding + 1  # RoBERTa counts its positions from after the padding token's
-    return int(min(tokenizer.model_max_length, positions if positions > 0 else float("inf")))
+    """The most tokens that both the model and its tokenizer take."""
+    n_positions = getattr(model.config, "max_position_embeddings", -1)  # -1 means no limit
+    embeddings = getattr(model, "embeddings", None)
+    position_table = getattr(embeddings, "position_embeddings", None)
+    padding = getattr(position_table, "padding_idx", None)
+    if padding is not None:
+        n_positions -= padding + 1  # RoBERTa counts its positions from after the padding token's
+    if n_positions <= 0:
+        return int(tokenizer.model_max_length)
+    return int(min(tokenizer.model_max_length, n_positions))
 
 
 def fingerprint(model: Any) -> str:
     """A hash of the weights and the layout, wherever they were read from."""
     layout = {key: value for key, value in model.config.to_dict().items() if key != "_name_or_path"}
-    return joblib.hash([layout, [tensor.cpu().numpy() for tensor in model.state_dict().values()]])
+    weights = [tensor.cpu().numpy() for tensor in model.state_dict().values()]
+    return joblib.hash([layout, weights])
 
 
 def pick_device(name: str) -> torch.device:
@@ -66,7 +75,8 @@ def pick_device(name: str) -> torch.device:
     if torch.backends.mps.is_available():
         present.append("mps")
     if torch.cuda.is_available():
-        present += [*(f"cuda:{i}" for i in range(torch.cuda.device_count())), "cuda"]
+        present += [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+        present.append("cuda")
     if name not in ("auto", *present):
         raise BanditError(f"device is '{name}', but this machine has only: {', '.join(present)}.")
     if name == "auto":  # never MPS, on which the project has not been run
@@ -77,39 +87,46 @@ def pick_device(name: str) -> torch.device:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Hide the bars and the report of unused weights, then restore the user's settings."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    showed_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
+        if showed_bars:
             logging.enable_progress_bar()
 
 
-def _load(config: Config, key: str, loader: Callable[[str, bool], Any]) -> Any:
+def _load(config: Config, key: str, loader: Callable[..., Any]) -> Any:
+    """What `loader` makes of the model that the config names under `key`."""
     name = os.path.expanduser(getattr(config, key))  # noqa: PTH111  Path would turn a/b into a\b
     with LOADING, quiet(), quiet_hub():
         # The cache comes first, so that a machine with no network never waits for one.
         with suppress(Exception):
-            return loader(name, True)
+            return loader(name, cached=True)
         try:
-            return loader(name, False)
+            return loader(name, cached=False)
         except Exception as error:  # transformers raises a dozen kinds for one bad folder
             cause = first_line(error)
+    raise BanditError(f"Cannot load {key} '{name}': {_explain(cause, config, key, name)}")
+
+
+def _explain(cause: str, config: Config, key: str, name: str) -> str:
+    """Why a model did not load, and what to do about it."""
     if "custom code" in cause:
-        raise BanditError(f"Cannot load {key} '{name}': it needs remote code, which is never run.")
+        return "it needs remote code, which is never run."
     if Path(name).is_dir():
-        raise BanditError(f"Cannot load {key} '{name}': {cause}")
+        return cause
     if Path(name).is_absolute() or name.startswith("."):
-        raise BanditError(f"Cannot load {key} '{name}': there is no such folder.")
+        return "there is no such folder."
     fix = f"run `hf download {name} --local-dir FOLDER` elsewhere and set {key}=FOLDER"
     if key == "tokenizer":
         fix = f"set tokenizer=null to use the encoder's own, or {fix}"
     elif config.tokenizer:
         fix += " and tokenizer=null"
-    raise BanditError(f"Cannot load {key} '{name}': {cause} If this machine is offline, {fix}.")
+    return f"{cause} If this machine is offline, {fix}."
 
 
 def _model(name: str, cached: bool, pooling: str) -> Any:
@@ -121,7 +138,8 @@ def _model(name: str, cached: bool, pooling: str) -> Any:
             dtype=torch.float32,
             output_loading_info=True,
         )
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+    missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
+    if missing:
         raise ValueError(f"it lacks {len(missing)} weights, such as {missing[0]}.")
     if any("distance_embedding" in key for key in report["unexpected_keys"]):
         raise ValueError("it has relative positions, which transformers 5 leaves out of BERT.")
@@ -135,23 +153,32 @@ def _warn_of_unused_modules(name: str, cached: bool, pooling: str) -> None:
     """A sentence-transformers model lists in `modules.json` what should follow its transformer."""
 
     def read(file: str) -> Any:
-        return json.loads(Path(str(cached_file(name, file, local_files_only=cached))).read_bytes())
+        path = cached_file(name, file, local_files_only=cached)
+        return json.loads(Path(str(path)).read_bytes())
 
-    unused = []
+    differences = []
     with suppress(OSError):  # other models have no such file
         for module in read("modules.json"):
             kind = module["type"].rpartition(".")[2]
             if kind == "Pooling":
-                own = read(f"{module['path']}/config.json")
-                modes = [key[13:] for key in own if key[:13] == "pooling_mode_" and own[key]]
-                mode = own.get("pooling_mode") or " and ".join(modes)
+                mode = _pooling_mode(read(f"{module['path']}/config.json"))
                 if mode not in (pooling, f"{pooling}_token", f"{pooling}_tokens"):
-                    unused.append(f"its own pooling is {mode}, but pooling is set to {pooling}")
+                    differences.append(
+                        f"its own pooling is {mode}, but pooling is set to {pooling}"
+                    )
             elif kind not in ("Transformer", "Normalize"):
-                unused.append(f"its {kind} layer is not applied")
-    if unused:
+                differences.append(f"its {kind} layer is not applied")
+    if differences:
         message = f"Embeddings from '{name}' differ from sentence-transformers': "
-        warnings.warn(f"{message}{'; '.join(unused)}.", stacklevel=1)
+        warnings.warn(f"{message}{'; '.join(differences)}.", stacklevel=1)
+
+
+def _pooling_mode(settings: dict[str, Any]) -> str:
+    """sentence-transformers either names the mode, or has a flag for each one."""
+    if settings.get("pooling_mode"):
+        return settings["pooling_mode"]
+    flags = [key for key in settings if key.startswith("pooling_mode_") and settings[key]]
+    return " and ".join(flag.removeprefix("pooling_mode_") for flag in flags)
 
 
 def _tokenizer(name: str, cached: bool) -> Any:
@@ -166,7 +193,9 @@ def _tokenizer(name: str, cached: bool) -> Any:
 
 
 def _fits(tokenizer: Any, model: Any, config: Config) -> bool:
+    """Whether a tokenizer that was named apart has the encoder's vocabulary."""
     try:
-        return bool(_load(config, "encoder", _tokenizer).get_vocab() == tokenizer.get_vocab())
+        own = _load(config, "encoder", _tokenizer)
     except BanditError:  # the encoder brings no vocabulary, so only the size can be compared
         return bool(len(tokenizer) == model.config.vocab_size)
+    return bool(own.get_vocab() == tokenizer.get_vocab())

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from nlbandit.config import Config
 from nlbandit.errors import BanditError
 
 Ids = NDArray[np.int32]
-# A tokenizer takes hundreds of bytes a character. So it gets this many texts at a time, and of
-# each only the two ends: this many characters for each token that could be kept.
-TEXTS, CHARACTERS = 256, 100
+# A tokenizer needs hundreds of bytes of memory for each character, so its input is limited.
+TEXTS = 256  # in one call
+CHARACTERS = 100  # read at each end of a text, for each token that could be kept
 FADE = 50  # the tokens over which `start_weight` and `end_weight` fall to 1/e
 
 
@@ -22,35 +21,36 @@ class Tokens:
     """Calls a Hugging Face tokenizer, and keeps the start and end of a text that is too long."""
 
     def __init__(self, tokenizer: Any, config: Config, limit: int) -> None:
-        self.tokenizer, self.prefix = tokenizer, config.prefix
+        self.tokenizer = tokenizer
+        self.prefix = config.prefix
         self._end_weights = config.start_weight, config.end_weight
+        self._chunk_length = config.chunk_length
         self._kept: dict[str, Ids] = {}
 
-        probe = tokenizer("a", return_special_tokens_mask=True)
-        words = np.flatnonzero(np.equal(probe["special_tokens_mask"], 0))
-        self._opening = probe["input_ids"][: words[0]]
-        self._closing = probe["input_ids"][words[-1] + 1 :]
-        self._room = config.max_length - len(self._opening) - len(self._closing)
-        # Some tokenizers join the prefix's last space to the next word, so count what stays.
-        alone, joined = self._whole([config.prefix, config.prefix + "the"])
-        n_prefix = sum(a == b for a, b in zip(alone, joined, strict=False))
-        if n_prefix >= self._room:
+        self._opening, self._closing = _markers(tokenizer)
+        n_markers = len(self._opening) + len(self._closing)
+        self._room = config.max_length - n_markers  # tokens for the prefix and the text
+        self._n_prefix = self._count_prefix()
+        if self._n_prefix >= self._room:
             raise BanditError(f"max_length {config.max_length} leaves no room after the prefix.")
-        self._n_prefix, self._chunk_length = n_prefix, config.chunk_length
-        self._tail = round((self._room - n_prefix) * config.tail_share)
+        # How many of a long text's tokens come from its end.
+        self._tail = round((self._room - self._n_prefix) * config.tail_share)
+
         # The most tokens in one input to the model, which is a text or a chunk of it.
-        markers = config.max_length - self._room
-        self.longest = min(config.max_length, markers + n_prefix + (config.chunk_length or limit))
+        overhead = n_markers + self._n_prefix
+        self.longest = min(config.max_length, overhead + (config.chunk_length or limit))
         if self.longest > limit:
             raise BanditError(
                 f"max_length is {config.max_length}, but '{config.encoder}' reads {limit} tokens. "
-                f"Lower it, or set chunk_length to at most {limit - markers - n_prefix}."
+                f"Lower it, or set chunk_length to at most {limit - overhead}."
             )
 
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
         new = [text for text in texts if text not in self._kept]
-        parts = (self._encode(new[start : start + TEXTS]) for start in range(0, len(new), TEXTS))
-        fresh = dict(zip(new, chain.from_iterable(parts), strict=True))
+        fresh: dict[str, Ids] = {}
+        for start in range(0, len(new), TEXTS):
+            batch = new[start : start + TEXTS]
+            fresh.update(zip(batch, self._encode(batch), strict=True))
         return [fresh[text] if text in fresh else self._kept[text] for text in texts]
 
     def __contains__(self, text: object) -> bool:
@@ -66,47 +66,89 @@ class Tokens:
 
     def chunks(self, ids: Ids) -> list[Ids]:
         """A text in equal parts of at most `chunk_length`, each with the prefix and markers."""
-        start, end = len(self._opening) + self._n_prefix, len(ids) - len(self._closing)
+        start = len(self._opening) + self._n_prefix
+        end = len(ids) - len(self._closing)
         if self._chunk_length is None or end - start <= self._chunk_length:
             return [ids]
-        parts = np.array_split(ids[start:end], math.ceil((end - start) / self._chunk_length))
+        n_chunks = math.ceil((end - start) / self._chunk_length)
+        parts = np.array_split(ids[start:end], n_chunks)
         return [np.concatenate([ids[:start], part, ids[end:]]) for part in parts]
 
     def weights(self, chunks: list[Ids]) -> list[NDArray[np.float32]]:
-        """How much each token counts in its chunk's mean. The chunks' averages average 1."""
-        start, end, lengths = *self._end_weights, [len(ids) for ids in chunks]
-        if not (start or end):
+        """How much each token counts in its chunk's mean.
+
+        The weights are scaled so that a chunk's mean weight is 1, on average over the chunks.
+        """
+        start_weight, end_weight = self._end_weights
+        lengths = [len(ids) for ids in chunks]
+        if not (start_weight or end_weight):
             return [np.ones(length, np.float32) for length in lengths]
-        near = np.exp(-np.arange(sum(lengths), dtype=np.float32) / FADE)
-        parts = np.split(1 + start * near + end * near[::-1], np.cumsum(lengths)[:-1])
-        scale = np.mean([part.mean() for part in parts])
-        return [part / scale for part in parts]
+        near_start = np.exp(-np.arange(sum(lengths), dtype=np.float32) / FADE)
+        near_end = near_start[::-1]
+        weights = 1 + start_weight * near_start + end_weight * near_end
+        by_chunk = np.split(weights, np.cumsum(lengths)[:-1])
+        scale = np.mean([part.mean() for part in by_chunk])
+        return [part / scale for part in by_chunk]
+
+    def _count_prefix(self) -> int:
+        """Some tokenizers join the prefix's last space to the next word, so count what stays."""
+        alone, before_a_word = self._whole([self.prefix, self.prefix + "the"])
+        return sum(a == b for a, b in zip(alone, before_a_word, strict=False))
 
     def _encode(self, texts: Sequence[str]) -> list[Ids]:
-        end = CHARACTERS * self._room
-        texts = [self.prefix + (f"{t[:end]} {t[-end:]}" if len(t) > 2 * end else t) for t in texts]
-        if self._tail:
-            return [self._cut(ids) for ids in self._whole(texts)]
-        # A word is nearly always at least one token, so the words past the cut need not be read.
+        texts = [self.prefix + self._both_ends(text) for text in texts]
+        encoded = self._whole(texts) if self._tail else self._starts(texts)
+        return [self._cut(ids) for ids in encoded]
+
+    def _both_ends(self, text: str) -> str:
+        """A very long text without its middle, from which no token could be kept."""
+        n_characters = CHARACTERS * self._room
+        if len(text) <= 2 * n_characters:
+            return text
+        return f"{text[:n_characters]} {text[-n_characters:]}"
+
+    def _starts(self, texts: list[str]) -> list[list[int]]:
+        """Enough of each text's first ids to fill the room, without tokenizing all the rest."""
+        # A word is nearly always at least one token, so this many words are enough.
         enough = self._room + 1
-        starts = [" ".join(text.split(" ", enough)[:enough]) for text in texts]
-        return [
-            self._cut(ids if len(ids) >= enough or start == text else self._whole([text])[0])
-            for ids, start, text in zip(self._whole(starts), starts, texts, strict=True)
-        ]
+        starts = [_first_words(text, enough) for text in texts]
+        encoded = self._whole(starts)
+        for row, text in enumerate(texts):
+            if len(encoded[row]) < enough and starts[row] != text:
+                encoded[row] = self._whole([text])[0]
+        return encoded
 
     def _whole(self, texts: list[str]) -> list[list[int]]:
+        """All ids of each text, without markers."""
         backend = getattr(self.tokenizer, "backend_tokenizer", None)
         if backend is None:
             return list(self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"])
-        # The backend remembers the last caller's settings. Used directly, it skips the offsets.
+        # The backend is faster, as it can skip the offsets, but keeps its last caller's settings.
         if backend.truncation or backend.padding:
             backend.no_truncation()
             backend.no_padding()
-        return [text.ids for text in backend.encode_batch_fast(texts, add_special_tokens=False)]
+        encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
 
     def _cut(self, ids: list[int]) -> Ids:
+        """The ids that fit, between the markers."""
         if len(ids) > self._room:
-            ids = ids[: self._room - self._tail] + ids[len(ids) - self._tail :]
-        # A tokenizer that adds no special tokens leaves nothing of an empty text.
-        return np.array(self._opening + ids + self._closing or [0], dtype=np.int32)
+            start = ids[: self._room - self._tail]
+            end = ids[len(ids) - self._tail :]
+            ids = start + end
+        marked = self._opening + ids + self._closing
+        # A tokenizer without markers leaves nothing of an empty text, and a model needs one token.
+        return np.array(marked or [0], dtype=np.int32)
+
+
+def _markers(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The special tokens before and after a text, such as `[CLS]` and `[SEP]`."""
+    example = tokenizer("a", return_special_tokens_mask=True)
+    ids = example["input_ids"]
+    ordinary = np.flatnonzero(np.equal(example["special_tokens_mask"], 0))
+    return ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
+
+
+def _first_words(text: str, n_words: int) -> str:
+    words = text.split(" ", maxsplit=n_words)
+    return " ".join(words[:n_words])

@@ -1,5 +1,6 @@
 """From texts to embeddings, with any Hugging Face text encoder."""
 
+import math
 import shutil
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -22,12 +23,15 @@ from nlbandit.encoder.tokens import Ids, Tokens
 from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats
 
-# Tokens per forward pass, and per thread on a CPU, which is fastest while they fit its cache.
-CPU_TOKENS, GPU_TOKENS = 2048, 32768
-# Tokens × layers × width in a pass that trains. Its gradient needs about 80 bytes for each.
-CPU_STATES, GPU_STATES = 5_000_000, 40_000_000
+# The most tokens in a forward pass. A CPU is fastest while each thread's share fits its cache.
+CPU_TOKENS = 2048  # per thread
+GPU_TOKENS = 32768
+# The most states (tokens × layers × width) in a pass that trains. Each needs about 80 bytes.
+CPU_STATES = 5_000_000
+GPU_STATES = 40_000_000
 # Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
 LENGTH_STEP = 8
+# Texts on which a model is tried as it loads. They begin alike, to catch one that reads no further.
 PROBES = ["a", "a film that was far too long, and late", "a card was lost, so send my refund"]
 MIN_COSINE = 0.97  # of int8's embeddings of the probes with float32's
 
@@ -47,25 +51,12 @@ class TransformerEncoder:
         exact = self._probe()
         if config.dtype == "int8":
             self._int8 = Int8Model(model, first_only=config.pooling == "cls")
-            cosine = float(F.cosine_similarity(exact, self._probe()).mean())
-            if not cosine >= MIN_COSINE:
-                raise BanditError(
-                    f"dtype int8 cannot serve '{config.encoder}': its embeddings have a cosine of "
-                    f"only {cosine:.2f} with float32's. Use float32."
-                )
+            self._check_rounding(exact)
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        embeddings = np.empty((len(texts), self.model.config.hidden_size))
         if self._int8:
-            threads, ids = torch.get_num_threads(), self.tokens(texts)
-            if len(texts) < 2 * threads:
-                for row, text in enumerate(ids):
-                    embeddings[row] = self._embed_int8(self._int8.runner(threads), text)
-            else:  # a text to each thread is faster than all threads on each text, and rounds alike
-                with ThreadPoolExecutor(threads) as pool:
-                    embed = partial(self._embed_int8, self._int8.runner(1))
-                    embeddings[:] = list(pool.map(embed, ids))
-            return embeddings
+            return self._embed_int8(self._int8, texts)
+        embeddings = np.empty((len(texts), self.model.config.hidden_size))
         with torch.inference_mode():
             for rows, batch in self.batches(texts):
                 embeddings[rows] = batch.cpu().numpy()
@@ -76,18 +67,13 @@ class TransformerEncoder:
         if self._int8:
             raise BanditError("An int8 encoder cannot be trained. Use dtype float32.")
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
-        order = sorted(range(len(texts)), key=lambda row: (-len(chunks[row]), -len(chunks[row][0])))
-        budget = self._budget()
-        for n_chunks, group in groupby(order, key=lambda row: len(chunks[row])):
-            waiting = deque(group)
-            while waiting:
-                length = len(chunks[waiting[0]][0])
-                if len(texts) > 1:
-                    length = min(length + -length % LENGTH_STEP, self.tokens.longest)
-                size = min(len(waiting), max(1, budget // (length * n_chunks)))
-                rows = [waiting.popleft() for _ in range(size)]
-                pooled = self._forward([texts[r] for r in rows], [chunks[r] for r in rows], length)
-                yield rows, F.normalize(pooled) if self.config.normalize else pooled
+        for rows, length in self._plan_batches(chunks):
+            batch_texts = [texts[row] for row in rows]
+            batch_chunks = [chunks[row] for row in rows]
+            pooled = self._forward(batch_texts, batch_chunks, length)
+            if self.config.normalize:
+                pooled = F.normalize(pooled)
+            yield rows, pooled
 
     def keep(self, texts: Sequence[str]) -> None:
         """Remember what can be reused of texts that training will read again."""
@@ -103,62 +89,128 @@ class TransformerEncoder:
         with quiet():
             self.model.save_pretrained(folder)
             self.tokens.tokenizer.save_pretrained(folder)
-        for weights in Path(folder).glob("*.safetensors"):  # written for their owner alone
+        # safetensors ignores the umask, and writes files that only their owner can read.
+        for weights in Path(folder).glob("*.safetensors"):
             shutil.copymode(Path(folder, "config.json"), weights)
 
     def _probe(self) -> Tensor:
         """Embed texts that begin alike, and refuse a model that cannot tell them apart."""
         name = self.config.encoder
         try:
-            z = torch.from_numpy(self.embed(PROBES))
+            embeddings = torch.from_numpy(self.embed(PROBES))
         except Exception as error:  # a model of images, say, fails in a way of its own
             raise BanditError(f"'{name}' cannot embed text: {first_line(error)}") from error
+        all_alike = (embeddings - embeddings[0]).norm() <= 1e-5 * embeddings.norm()
+        # If max_length leaves room for the first word alone, the model is not to blame.
         cut_short = len(self.tokens(PROBES)[0]) == self.config.max_length
-        if (z - z[0]).norm() <= 1e-5 * z.norm() and not cut_short:
+        if all_alike and not cut_short:
             causal = " A causal model needs pooling: mean." if self.config.pooling == "cls" else ""
             raise BanditError(f"'{name}' gives texts that begin alike the same embedding.{causal}")
-        return z
+        return embeddings
 
-    def _budget(self) -> int:
-        """The most tokens in a pass."""
-        on_cpu, layout = self.device.type == "cpu", self.model.config
+    def _check_rounding(self, exact: Tensor) -> None:
+        """Refuse an int8 model whose embeddings of the probes are far from float32's."""
+        cosine = float(F.cosine_similarity(exact, self._probe()).mean())
+        if not cosine >= MIN_COSINE:  # written so that NaN is refused too
+            raise BanditError(
+                f"dtype int8 cannot serve '{self.config.encoder}': its embeddings have a cosine of "
+                f"only {cosine:.2f} with float32's. Use float32."
+            )
+
+    def _embed_int8(self, model: Int8Model, texts: Sequence[str]) -> Floats:
+        embeddings = np.empty((len(texts), self.model.config.hidden_size))
+        threads = torch.get_num_threads()
+        encoded = self.tokens(texts)
+        if len(texts) < 2 * threads:
+            for row, ids in enumerate(encoded):
+                embeddings[row] = self._embed_one_int8(model.runner(threads), ids)
+        else:  # a text to each thread is faster than all threads on each text, and rounds alike
+            with ThreadPoolExecutor(threads) as pool:
+                embed_one = partial(self._embed_one_int8, model.runner(1))
+                embeddings[:] = list(pool.map(embed_one, encoded))
+        return embeddings
+
+    def _embed_one_int8(self, run: Runner, ids: Ids) -> np.ndarray:
+        chunks = self.tokens.chunks(ids)
+        if self.config.pooling == "cls":
+            pooled = [run(chunk)[0] for chunk in chunks]
+        else:
+            pairs = zip(self.tokens.weights(chunks), chunks, strict=True)
+            pooled = [weights @ run(chunk) / len(chunk) for weights, chunk in pairs]
+        embedding = np.add.reduce(pooled) / len(chunks)
+        if self.config.normalize:
+            return embedding / max(np.linalg.norm(embedding), 1e-12)
+        return embedding
+
+    def _plan_batches(self, chunks: list[list[Ids]]) -> Iterator[tuple[list[int], int]]:
+        """Each batch's positions in `chunks`, and the length to which it is padded.
+
+        A batch's texts have the same number of chunks, and like lengths, to waste little padding.
+        """
+        n_chunks = [len(parts) for parts in chunks]
+        lengths = [len(parts[0]) for parts in chunks]  # a text's first chunk is its longest
+        longest_first = sorted(range(len(chunks)), key=lambda row: (-n_chunks[row], -lengths[row]))
+        most_tokens = self._most_tokens()
+        for chunks_per_text, group in groupby(longest_first, key=lambda row: n_chunks[row]):
+            waiting = deque(group)
+            while waiting:
+                length = lengths[waiting[0]]
+                if len(chunks) > 1:  # a lone text is never padded
+                    rounded_up = math.ceil(length / LENGTH_STEP) * LENGTH_STEP
+                    length = min(rounded_up, self.tokens.longest)
+                texts_that_fit = max(1, most_tokens // (length * chunks_per_text))
+                size = min(len(waiting), texts_that_fit)
+                yield [waiting.popleft() for _ in range(size)], length
+
+    def _most_tokens(self) -> int:
+        """The most tokens in a forward pass."""
+        on_cpu = self.device.type == "cpu"
         tokens = CPU_TOKENS * torch.get_num_threads() if on_cpu else GPU_TOKENS
         if not torch.is_grad_enabled():
             return tokens
-        layers = self.config.trainable_layers or layout.num_hidden_layers
-        return min(tokens, (CPU_STATES if on_cpu else GPU_STATES) // (layers * layout.hidden_size))
-
-    def _embed_int8(self, model: Runner, text: Ids) -> np.ndarray:
-        chunks = self.tokens.chunks(text)
-        if self.config.pooling == "cls":
-            pooled = [model(ids)[0] for ids in chunks]
-        else:
-            pairs = zip(self.tokens.weights(chunks), chunks, strict=True)
-            pooled = [weights @ model(ids) / len(ids) for weights, ids in pairs]
-        z = np.add.reduce(pooled) / len(chunks)
-        return z / max(np.linalg.norm(z), 1e-12) if self.config.normalize else z
+        layout = self.model.config
+        n_layers = self.config.trainable_layers or layout.num_hidden_layers
+        states_per_token = n_layers * layout.hidden_size
+        most_states = CPU_STATES if on_cpu else GPU_STATES
+        return min(tokens, most_states // states_per_token)
 
     def _forward(self, texts: list[str], chunks: list[list[Ids]], length: int) -> Tensor:
-        batch = [ids for parts in chunks for ids in parts]
-        real = np.arange(length) < np.array([len(ids) for ids in batch])[:, None]
-        padded = np.full(real.shape, self.tokens.tokenizer.pad_token_id or 0)
-        padded[real] = np.concatenate(batch)
-        ids, mask = (torch.as_tensor(array, device=self.device) for array in (padded, real))
-        with torch.autocast(self.device.type, torch.bfloat16, self.config.dtype == "bfloat16"):
+        """One embedding a text, which is the mean of its chunks' embeddings."""
+        all_chunks = [ids for parts in chunks for ids in parts]
+        lengths = np.array([len(ids) for ids in all_chunks])
+        is_token = np.arange(length) < lengths[:, None]  # (chunks, length), false at padding
+        padded = np.full(is_token.shape, self.tokens.tokenizer.pad_token_id or 0)
+        padded[is_token] = np.concatenate(all_chunks)
+        ids = torch.as_tensor(padded, device=self.device)
+        mask = torch.as_tensor(is_token, device=self.device)
+
+        in_bfloat16 = self.config.dtype == "bfloat16"
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16):
             states = self._states(texts, ids, mask).float()
+
         if self.config.pooling == "cls":
             pooled = states[:, 0]
         else:
-            weights = np.zeros(real.shape, np.float32)
-            weights[real] = np.concatenate([w for c in chunks for w in self.tokens.weights(c)])
-            weighted = states * torch.as_tensor(weights, device=self.device)[..., None]
-            pooled = weighted.sum(1) / mask.sum(1, keepdim=True)
-        return pooled.unflatten(0, (len(texts), -1)).mean(1)
+            weights = self._padded_weights(chunks, is_token)
+            pooled = (states * weights[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        by_text = pooled.unflatten(0, (len(texts), -1))  # (texts, chunks, width)
+        return by_text.mean(1)
+
+    def _padded_weights(self, chunks: list[list[Ids]], is_token: np.ndarray) -> Tensor:
+        """How much each token counts in its chunk's mean, with 0 for padding."""
+        by_chunk = [weights for parts in chunks for weights in self.tokens.weights(parts)]
+        padded = np.zeros(is_token.shape, np.float32)
+        padded[is_token] = np.concatenate(by_chunk)
+        return torch.as_tensor(padded, device=self.device)
 
     def _states(self, texts: list[str], ids: Tensor, mask: Tensor) -> Tensor:
-        model, frozen = self.model, self._frozen
-        if not bert.has_shortcut(model):
-            return pretrained.plain_states(model, ids, mask)
-        x = frozen.states(texts, ids, mask, self.tokens) if frozen else bert.inputs(model, ids)
-        layers = list(model.encoder.layer)[frozen.depth if frozen else 0 :]
+        """The last hidden states, (chunks, tokens, width)."""
+        if not bert.has_shortcut(self.model):
+            return pretrained.plain_states(self.model, ids, mask)
+        layers = list(self.model.encoder.layer)
+        if self._frozen:
+            x = self._frozen.states(texts, ids, mask, wanted=self.tokens)
+            layers = layers[self._frozen.depth :]
+        else:
+            x = bert.inputs(self.model, ids)
         return bert.through(layers, x, mask, first_only=self.config.pooling == "cls")

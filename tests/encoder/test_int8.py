@@ -42,6 +42,13 @@ def test_a_model_is_converted_once_and_again_if_its_file_is_damaged(rounded, cac
     assert_array_equal([second, TransformerEncoder(rounded).embed(["late"])], [first, first])
 
 
+def test_int8_needs_no_cache_that_it_can_write_to(rounded, tmp_path, monkeypatch):
+    expected = TransformerEncoder(rounded).embed(["late"])
+    (tmp_path / "file").touch()  # unlike a folder's permissions, this stops root too
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path / "file" / "cache"))
+    assert_array_equal(TransformerEncoder(rounded).embed(["late"]), expected)
+
+
 def test_new_weights_in_the_same_folder_are_converted_anew(rounded, tmp_path):
     encoder = TransformerEncoder(rounded)
     encoder.save(tmp_path / "model")
