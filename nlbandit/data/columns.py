@@ -2,22 +2,29 @@
 
 import re
 import warnings
-from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
 from typing import Any
 
 from nlbandit.checks import MAX_TEXT, as_texts
-from nlbandit.data.rewards import Labels, as_cell, as_labels, fold, unpacked
-from nlbandit.data.tables import Rows
+from nlbandit.data.header import (
+    LABEL_NAMES,
+    PROMPT_NAMES,
+    TABLE_NAMES,
+    TEXT_NAMES,
+    TITLE_ROWS,
+    Table,
+    as_name,
+)
+from nlbandit.data.joined import parts_of, split_joined
+from nlbandit.data.rewards import Labels, as_labels, as_number, fold, unpacked
+from nlbandit.data.sheets import Rows
 from nlbandit.errors import BanditError
 
-# The first of each wins outright. Another counts only if it is the only one present.
-TEXT_NAMES = ("text", "message", "body", "content", "sentence", "review", "utterance", "question")
-LABEL_NAMES = ("label", "category", "class", "intent", "target", "sentiment")
-TABLE_NAMES = ("labels", "cats", "scores", "rewards")  # these count if they hold lists or objects
+__all__ = ["LABEL_NAMES", "SUMS", "TABLE_NAMES", "TEXT_NAMES", "TITLE_ROWS", "labelled_texts"]
+
 SUMS = ("total", "totals", "grandtotal", "sum", "average", "mean")
-TITLE_ROWS = 50  # how far down a header may stand
+FEW_ROWS = 10  # in a table with fewer, even true labels need not repeat
+MOST_LISTED = 50  # columns in a message
 
 
 def labelled_texts(
@@ -30,166 +37,246 @@ def labelled_texts(
     """The texts and labels of the one sheet that has them, or of `train`, in its order."""
     if label_column and reward_columns:
         raise BanditError("Set label_column or reward_columns, not both.")
-    found, problems = {}, []
-    train = [rows for rows in sheets if getattr(rows, "name", "").split(".")[-1] == "train"]
-    for rows in sorted(train or sheets, key=len, reverse=True):
+    train = [sheet for sheet in sheets if _sheet_name(sheet).split(".")[-1] == "train"]
+    found = {}
+    problems = []
+    # Largest first: if no sheet can be read, that one's problem is the one to report.
+    for sheet in sorted(train or sheets, key=len, reverse=True):
         try:
-            table = _Table(rows, [text_column, label_column, *reward_columns])
-            found[getattr(rows, "name", "")] = table.read(text_column, label_column, reward_columns)
+            found[_sheet_name(sheet)] = _read(sheet, text_column, label_column, reward_columns)
         except BanditError as problem:
             problems.append(str(problem))
-    if len(found) != 1:
-        several = f"{', '.join(map(repr, found))} all hold texts and labels. Save one alone."
-        raise BanditError(f"Cannot use {source}: {several if found else problems[0]}")
-    [(texts, labels, notes)] = found.values()
+    if not found:
+        raise BanditError(f"Cannot use {source}: {problems[0]}")
+    if len(found) > 1:
+        names = ", ".join(map(repr, found))
+        raise BanditError(
+            f"Cannot use {source}: {names} all hold texts and labels. Save one alone."
+        )
+    texts, labels, notes = next(iter(found.values()))
     for note in notes:
         warnings.warn(f"{source}: {note}", stacklevel=2)
     return as_texts(texts), labels
 
 
-class _Table:
-    """A sheet's columns from its top row down. That row is a header or, at times, data."""
+def _sheet_name(sheet: Rows) -> str:
+    return getattr(sheet, "name", "")
 
-    def __init__(self, raw: Rows, given: list[str | None]) -> None:
-        names = {_name(name) for name in given if name and not name.isdecimal()}
-        first = getattr(raw, "first", 1)
-        cells = ([as_cell(value) for value in row] for row in raw)
-        rows = ((number, row) for number, row in enumerate(cells, first) if any(row))
-        top = dict(islice(rows, TITLE_ROWS))
-        if len(top) < 2:
-            raise BanditError("it has no rows of data.")
-        start = _header_row(top, names) if first else 0
-        self.top, self.numbers = top[start], [start]
-        self.columns = [[cell] for cell in self.top]
-        for part in (top.items(), rows):
-            for number, row in part:
-                if number > start and row != self.top:
-                    self._add(number, row)
-        # A usual name that comes again in its column is a label, as "question" may be.
-        usual = {*TEXT_NAMES, *LABEL_NAMES, *TABLE_NAMES}
-        numbered = self.top == [str(i) for i in range(len(self.top))]  # as pandas does
-        self.headed = (not first or numbered) or any(
-            _name(cells[0]) in names or (_name(cells[0]) in usual and cells.count(cells[0]) == 1)
-            for cells in self.columns
+
+def _read(
+    sheet: Rows, text_column: str | None, label_column: str | None, arms: Sequence[str]
+) -> tuple[list[str], Labels, list[str]]:
+    """A sheet's texts, their labels, and what the user should be told."""
+    table = Table(sheet, given=[text_column, label_column, *arms])
+    used = _choose_columns(table, text_column, label_column, arms)
+    by_position = bool(text_column or label_column)  # without a header, these can only be positions
+    top_is_data = not table.has_header and _top_looks_like_data(table, used, by_position)
+
+    texts, cells = _labelled_rows(table, used, arms, top_is_data)
+    if arms and texts and as_name(texts[-1]).rstrip(":") in SUMS:
+        raise BanditError(f"its last row, '{texts[-1]}', sums up the others. Delete it.")
+    cells, notes = split_joined(cells)
+    labels = as_labels(cells)
+
+    n_rows = len(table.row_numbers)
+    if top_is_data:
+        n_rows += len(table.top_numbers)
+    if len(texts) < n_rows:
+        notes.append(
+            f"left out {n_rows - len(texts)} of {n_rows} rows that lack a text or a label."
         )
 
-    def _add(self, number: int, row: list[Any]) -> None:
-        if any(row[len(self.top) :]):
-            raise BanditError(f"row {number} has more cells than the header. Put texts in quotes.")
-        self.numbers.append(number)
-        for column, cell in zip(self.columns, row + [""] * len(self.top), strict=False):
-            column.append(cell)
+    header_is_a_guess = not (table.has_header or top_is_data)
+    if header_is_a_guess and len(table.top_numbers) > 1:
+        n_copies = len(table.top_numbers) - 1
+        notes.append(f"took its first row for a header, and left out {n_copies} equal to it.")
+    text_is_a_guess = not text_column and as_name(table.top[used[0]]) != "text"
+    label_is_a_guess = not (arms or label_column) and as_name(table.top[used[1]]) != "label"
+    if header_is_a_guess or text_is_a_guess or label_is_a_guess:
+        notes.append(_describe_guess(table, used, labels, top_is_data))
+    return texts, labels, notes
 
-    def read(
-        self, text_column: str | None, label_column: str | None, arms: Sequence[str]
-    ) -> tuple[list[str], Labels, list[str]]:
-        """The texts, their labels, and what the user should be told."""
-        taken = [self._named("reward_columns", arm) for arm in arms]
-        label = None if arms else self._named("label_column", label_column, LABEL_NAMES)
-        text = self._named("text_column", text_column, TEXT_NAMES)
-        if text is None:
-            others = self._filled(but=[label, *taken])
-            text = self._only([i for i in others if _is_prose(others[i])] or others, "text_column")
-        if label is None and not arms:
-            label = self._guess_label(text)
-        used = [i for i in (text, label, *taken) if i is not None]
-        if empty := [self.top[i] for i in used if not any(self.columns[i][1:])]:
-            raise BanditError(f"column '{empty[0]}' is empty.")
-        if len(set(used)) < len(used):
-            raise BanditError(f"column '{self.top[max(used, key=used.count)]}' is taken twice.")
 
-        skip = self.headed or not self._starts_with_data(used, text_column or label_column)
-        texts, cells, columns = [], {}, [self.columns[i] for i in used]
-        for number, cell, *rest in islice(zip(self.numbers, *columns, strict=True), skip, None):
-            if not isinstance(cell, str) or len(cell) > MAX_TEXT:
-                raise BanditError(f"row {number} has no text of up to {MAX_TEXT:,} characters.")
-            value = dict(zip(arms, rest, strict=True)) if arms else unpacked(rest[0])
-            if cell and value and any(rest):
-                texts.append(cell)
-                cells[number] = value
-        if arms and texts and _name(texts[-1]).rstrip(":") in SUMS:
-            raise BanditError(f"its last row, '{texts[-1]}', sums up the others. Delete it.")
-        labels, notes, n_rows = as_labels(cells), [], len(self.numbers) - skip
-        if lacking := n_rows - len(texts):
-            notes.append(f"left out {lacking} of {n_rows} rows that lack a text or a label.")
-        plain = (self.headed or not skip) and (text_column or _name(self.top[text]) == "text")
-        if not (plain and (arms or label_column or _name(self.top[used[1]]) == "label")):
-            where = [repr(self.top[i])[:42] if skip else f"column {i + 1}" for i in used]
-            n_arms = len({a for row in labels for a in ([row] if isinstance(row, str) else row)})
-            notes.append(
-                f"took the texts from {where[0]} and the labels from {', '.join(where[1:])}: "
-                f"{len(texts):,} rows, {n_arms:,} arms. text_column and label_column set them."
-            )
-        return texts, labels, notes
+def _labelled_rows(
+    table: Table, used: list[int], arms: Sequence[str], top_is_data: bool
+) -> tuple[list[str], dict[int, Any]]:
+    """The texts that have a label, and their labels or scores by the row's number."""
+    texts = []
+    cells = {}
+    for number, text, *label_cells in table.rows(used, with_top=top_is_data):
+        if not isinstance(text, str) or len(text) > MAX_TEXT:
+            raise BanditError(f"row {number} has no text of up to {MAX_TEXT:,} characters.")
+        if not (text and any(label_cells)):
+            continue
+        cell = dict(zip(arms, label_cells, strict=True)) if arms else unpacked(label_cells[0])
+        if cell:  # the text "[]" unpacks to no label
+            texts.append(text)
+            cells[number] = cell
+    return texts, cells
 
-    def _named(self, key: str, given: str | None, usual: tuple[str, ...] = ()) -> int | None:
-        place = int(given) if given and given.isdecimal() else 0
-        placed = 1 <= place <= len(self.top)
-        for names in [[_name(given)]] if given else [usual[:1], usual]:
-            found = [i for i, cell in enumerate(self.top) if _name(cell) in names]
-            if found and (self.headed or (given and not placed)):
-                return self._only(found, key)
-        if placed:
-            return place - 1
-        if given:
-            raise BanditError(f"{key} is '{given}', but its columns are: {self._listed()}.")
+
+def _top_looks_like_data(table: Table, used: list[int], by_position: bool) -> bool:
+    """Its label comes again. Or its text is a sentence, beside a number or set by position."""
+    text = table.top[used[0]]
+    label = str(table.top[used[1]])
+    values_below = {str(cell) for cell in table.columns[used[1]]}
+    labels_below = {fold(value) for value in values_below}
+    joined = parts_of(fold(label))
+    if fold(label) in labels_below or (joined and labels_below.issuperset(joined)):
+        return True
+    is_number = re.fullmatch(r"-?[\d.,]+", label) is not None
+    return _is_sentence(text) and (is_number or by_position)
+
+
+def _describe_guess(table: Table, used: list[int], labels: Labels, top_is_data: bool) -> str:
+    if top_is_data:
+        names = [f"column {i + 1}" for i in used]
+    else:
+        names = [repr(table.top[i])[:42] for i in used]
+    arms: set[str] = set()
+    for row in labels:
+        arms.update([row] if isinstance(row, str) else row)
+    return (
+        f"took the texts from {names[0]} and the labels from {', '.join(names[1:])}: "
+        f"{len(labels):,} rows, {len(arms):,} arms. text_column and label_column set them."
+    )
+
+
+def _choose_columns(
+    table: Table, text_column: str | None, label_column: str | None, arms: Sequence[str]
+) -> list[int]:
+    """The index of the column of texts, and then that of the labels or of each arm's rewards."""
+    rewards = [_given_column(table, "reward_columns", arm) for arm in arms]
+    label = None if arms else _named_column(table, "label_column", label_column, LABEL_NAMES)
+    text = _named_column(table, "text_column", text_column, TEXT_NAMES)
+    if text is None:
+        text = _guess_text(table, taken=[label, *rewards])
+    if arms:
+        used = [text, *rewards]
+    elif label is None:
+        used = [text, _guess_label(table, text)]
+    else:
+        used = [text, label]
+
+    for i in used:
+        if not any(table.columns[i]):
+            raise BanditError(f"column '{table.top[i]}' is empty.")
+    for i in used:
+        if used.count(i) > 1:
+            raise BanditError(f"column '{table.top[i]}' is taken twice.")
+    return used
+
+
+def _named_column(table: Table, key: str, given: str | None, usual: tuple[str, ...]) -> int | None:
+    """The column that the user has set, or else the one with a usual name, if any."""
+    if given:
+        return _given_column(table, key, given)
+    if not table.has_header:
         return None
-
-    def _guess_label(self, text: int) -> int:
-        names = set(map(_name, self.top))
-        if "reward" in names and names & {"arm", "action"}:
-            raise BanditError(
-                "it is a log of choices and their rewards, for agent.learn or evaluate. A study "
-                "needs the right arm. If a column does hold that, set label_column."
-            )
-        others = self._filled(but=[text])
-        kinds = {i: type(unpacked(cells[0])) for i, cells in others.items()}
-        found = [i for i in others if kinds[i] is not str and _name(self.top[i]) in TABLE_NAMES]
-        found = found or [i for i in others if _repeats(others[i]) or _is_scores(others[i][0])]
-        # In a handful of rows even true labels need not repeat. In more, these would be ids.
-        return self._only(found or (others if len(self.numbers) <= 10 else []), "label_column")
-
-    def _starts_with_data(self, used: list[int], position: str | None) -> bool:
-        """Its label comes again or is a number, or a position says that there is no header."""
-        text, (label, *later) = self.top[used[0]], self.columns[used[1]]
-        again = fold(str(label)) in map(fold, set(map(str, later)))
-        number = re.fullmatch(r"-?[\d.,]+", str(label))
-        return again or (bool(number or position) and _is_sentence(text))
-
-    def _filled(self, but: Collection[int | None]) -> dict[int, list[Any]]:
-        columns = {i: [cell for cell in cells[1:] if cell] for i, cells in enumerate(self.columns)}
-        return {i: cells for i, cells in columns.items() if cells and i not in but}
-
-    def _only(self, candidates: Collection[int], key: str) -> int:
-        if len(candidates) != 1:
-            what = key.partition("_")[0]
-            raise BanditError(f"set {key} to the column of {what}s. Its columns: {self._listed()}.")
-        return next(iter(candidates))
-
-    def _listed(self) -> str:
-        cells = [(i, repr(str(cell)[:40])) for i, cell in enumerate(self.top, start=1) if cell]
-        data = not self.headed and any(map(_is_sentence, self.top))
-        return ", ".join(f"{i} ({cell})" if data else cell for i, cell in cells[:50])
+    found = table.named(usual[:1]) or table.named(usual)
+    return _only(table, found, key) if found else None
 
 
-def _header_row(top: dict[int, list[Any]], given: set[str]) -> int:
-    """The first row that names two columns, or else the first that is as wide as the data."""
-    for number, row in top.items():
-        names = set(map(_name, row))
-        usual = sum(not names.isdisjoint(kind) for kind in (set(TEXT_NAMES), set(LABEL_NAMES)))
-        if given <= names and usual + len(given.difference(TEXT_NAMES, LABEL_NAMES)) >= 2:
-            return number
-    widths = {number: sum(map(bool, row)) for number, row in top.items()}
-    width = Counter(widths.values()).most_common(1)[0][0]
-    # pandas leaves the header of its index column empty.
-    return next(n for n, row in top.items() if widths[n] + (widths[n] > 1 and not row[0]) >= width)
+def _given_column(table: Table, key: str, given: str) -> int:
+    """The column of this name or, counting from 1, at this position."""
+    is_position = given.isdecimal() and 1 <= int(given) <= len(table.top)
+    found = table.named([as_name(given)])
+    # Without a header, a top cell that spells the position is only data.
+    if found and (table.has_header or not is_position):
+        return _only(table, found, key)
+    if is_position:
+        return int(given) - 1
+    raise BanditError(f"{key} is '{given}', but its columns are: {_list_columns(table)}.")
+
+
+def _guess_text(table: Table, taken: Collection[int | None]) -> int:
+    columns = table.filled_columns(but=taken)
+    named = table.named(PROMPT_NAMES) if table.has_header else []
+    prompts = [i for i in named if i in columns and _mostly_differ(columns[i])]
+    if len(prompts) == 1:
+        return prompts[0]
+    prose = [i for i, cells in columns.items() if _is_prose(cells)]
+    return _only(table, prose or columns, "text_column")
+
+
+def _guess_label(table: Table, text: int) -> int:
+    if table.named(["reward"]) and table.named(["arm", "action"]):
+        raise BanditError(
+            "it is a log of choices and their rewards, for agent.learn or evaluate. A study "
+            "needs the right arm. If a column does hold that, set label_column."
+        )
+    columns = table.filled_columns(but=[text])
+    found = [i for i in table.named(TABLE_NAMES) if i in columns and _is_packed(columns[i][0])]
+    if not found:
+        found = [i for i, cells in columns.items() if _repeats(cells) or _is_scores(cells[0])]
+    if not found and len(table.row_numbers) < FEW_ROWS:
+        found = list(columns)
+
+    # A model that is always right has a column of one value, and leaves its rival's looking
+    # like the only labels.
+    verdicts = [i for i, cells in columns.items() if _are_true_or_false(cells)]
+    is_one_of_several_verdicts = len(verdicts) > 1 and set(found) <= set(verdicts)
+    if len(found) != 1 or is_one_of_several_verdicts:
+        _refuse_a_column_per_arm(table, columns)
+    return _only(table, found, "label_column")
+
+
+def _refuse_a_column_per_arm(table: Table, columns: dict[int, list[Any]]) -> None:
+    """Point to `reward_columns` if several of these columns could be rewards."""
+    likely = [i for i, cells in columns.items() if _could_be_rewards(cells)]
+    if len(likely) < 2:
+        return
+    top_is_data = any(as_number(str(table.top[i])) is not None for i in likely)
+    if top_is_data and not table.has_header:
+        names = [str(i + 1) for i in likely]
+    else:
+        names = [str(table.top[i]) for i in likely]
+    # Quotes keep a name with a comma or a colon in one piece when the list is read as YAML.
+    names = [name if re.fullmatch(r"\w[\w ./-]*", name) else repr(name) for name in names]
+    raise BanditError(
+        "it seems to have a column of rewards for each arm. If so, set "
+        f"reward_columns=[{', '.join(names[:MOST_LISTED])}]. If one column holds the labels, "
+        f"set label_column. Its columns: {_list_columns(table)}."
+    )
+
+
+def _only(table: Table, candidates: Collection[int], key: str) -> int:
+    """The one candidate. With none or several, the user has to set `key`."""
+    if len(candidates) != 1:
+        content = key.partition("_")[0]
+        raise BanditError(
+            f"set {key} to the column of {content}s. Its columns: {_list_columns(table)}."
+        )
+    return next(iter(candidates))
+
+
+def _list_columns(table: Table) -> str:
+    """The columns by name or, if the top row seems to be data, by position."""
+    top_is_data = not table.has_header and any(map(_is_sentence, table.top))
+    listed = []
+    for position, cell in enumerate(table.top, start=1):
+        if cell:
+            shown = repr(str(cell)[:40])
+            listed.append(f"{position} ({shown})" if top_is_data else shown)
+    return ", ".join(listed[:MOST_LISTED])
 
 
 def _is_prose(cells: list[Any]) -> bool:
+    """Most cells have some words, and they differ or are too long for labels."""
     texts = [cell for cell in cells if isinstance(cell, str)]
-    wordy = sum(sum(map(str.isalpha, text[:200])) > 10 for text in texts)
-    varied = len(set(texts)) > len(cells) / 2 or sum(map(len, texts)) > 25 * len(cells)
-    return wordy > len(cells) / 2 and varied and isinstance(unpacked(cells[0]), str)
+    n_wordy = sum(_count_letters(text[:200]) > 10 for text in texts)
+    mean_length = sum(map(len, texts)) / len(cells)
+    unlike_labels = _mostly_differ(cells) or mean_length > 25
+    return n_wordy > len(cells) / 2 and unlike_labels and not _is_packed(cells[0])
+
+
+def _count_letters(text: str) -> int:
+    return sum(map(str.isalpha, text))
+
+
+def _mostly_differ(cells: list[Any]) -> bool:
+    different_texts = {cell for cell in cells if isinstance(cell, str)}
+    return len(different_texts) > len(cells) / 2
 
 
 def _is_sentence(cell: Any) -> bool:
@@ -197,13 +284,30 @@ def _is_sentence(cell: Any) -> bool:
 
 
 def _repeats(cells: list[Any]) -> bool:
-    return 2 <= len({hash(fold(str(cell))) for cell in cells}) <= 0.75 * len(cells)
+    """Labels come again, unlike ids, but are not all the same."""
+    different = {hash(fold(str(cell))) for cell in cells}  # hashes, so as not to copy long texts
+    return 2 <= len(different) <= 0.75 * len(cells)
+
+
+def _is_packed(cell: Any) -> bool:
+    """Whether the cell holds a list or an object."""
+    return not isinstance(unpacked(cell), str)
 
 
 def _is_scores(cell: Any) -> bool:
     scores = unpacked(cell)
-    return isinstance(scores, dict) and all(isinstance(s, int | float) for s in scores.values())
+    if not isinstance(scores, dict):
+        return False
+    return all(isinstance(score, int | float) for score in scores.values())
 
 
-def _name(cell: Any) -> str:
-    return re.sub(r"[ _-]", "", fold(str(cell)[:1000]))
+def _are_true_or_false(cells: list[Any]) -> bool:
+    return all(str(cell).lower() in ("true", "false") for cell in cells)
+
+
+def _could_be_rewards(cells: list[Any]) -> bool:
+    """Numbers, or true and false. Whole numbers that never repeat are taken for ids."""
+    if not all(isinstance(cell, str) and as_number(cell) is not None for cell in cells):
+        return False
+    are_ids = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) > 2
+    return not are_ids

@@ -4,6 +4,7 @@ import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from pyarrow.parquet import ParquetFile
@@ -11,15 +12,24 @@ from pyarrow.parquet import ParquetFile
 from nlbandit.errors import BanditError
 
 MAX_BYTES = 1_000_000_000
-PER_BYTE, PER_CELL = 2.5, 200  # bytes of memory at the peak of reading
+# The bytes of memory that reading needs at its peak, for each byte and each cell of the data.
+PER_BYTE = 2.5
+PER_CELL = 200
+
+# In the XML of an XLSX workbook:
+SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")  # the start of a text that is stored once
+USE_OF_SHARED_TEXT = re.compile(rb't="s"[^>]*>\s*<(?:\w+:)?v>(\d+)')  # captures the text's number
+FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>')  # captures the column and the row
 
 
-def afford(n_bytes: int, n_cells: int = 0) -> None:
+def check_size(n_bytes: int, n_cells: int = 0) -> None:
+    """Refuse data that are over the limit, or that need more memory than is free."""
     if n_bytes > MAX_BYTES:
         raise BanditError(
             f"The data unpack to at least {n_bytes:,} bytes. The limit is {MAX_BYTES:,}."
         )
-    needed, free = PER_BYTE * n_bytes + PER_CELL * n_cells, free_memory()
+    needed = PER_BYTE * n_bytes + PER_CELL * n_cells
+    free = free_memory()
     if needed > free:
         raise BanditError(
             f"The data need about {needed / 1e9:,.1f} GB of memory or more, and "
@@ -28,54 +38,104 @@ def afford(n_bytes: int, n_cells: int = 0) -> None:
 
 
 def free_memory() -> int:
-    free, process = [psutil.virtual_memory().available], psutil.Process()
-    with suppress(OSError, ValueError):  # a container's cap
-        free.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - process.memory_info().rss)
-    if psutil.LINUX and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        free.append(cap - process.memory_info().vms)
+    """The bytes that this process can still take, under the tightest of its limits."""
+    process = psutil.Process()
+    free = [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):  # not in a container, or in one without a cap
+        container_cap = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free.append(container_cap - process.memory_info().rss)
+    if psutil.LINUX:
+        ulimit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if ulimit != psutil.RLIM_INFINITY:
+            free.append(ulimit - process.memory_info().vms)
     return int(min(free))
 
 
-def afford_parquet(file: ParquetFile) -> None:
+def check_parquet_size(file: ParquetFile) -> None:
     """A repeated text is stored once, so only a pass in small pieces tells the true size."""
-    groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-    n_cells = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
-    afford(sum(group.total_byte_size for group in groups), n_cells)
+    stored_bytes = 0
+    n_cells = 0
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        stored_bytes += group.total_byte_size
+        n_cells += sum(group.column(i).num_values for i in range(group.num_columns))
+    check_size(stored_bytes, n_cells)
+
     n_bytes = 0
-    for batch in file.iter_batches(1 + file.metadata.num_rows // 10_000, use_threads=False):
-        n_bytes += sum(
-            c.dictionary_decode().nbytes if hasattr(c, "indices") else c.nbytes for c in batch
-        )
+    rows_per_piece = 1 + file.metadata.num_rows // 10_000
+    for piece in file.iter_batches(rows_per_piece, use_threads=False):
+        n_bytes += sum(map(_decoded_bytes, piece.columns))
         if n_bytes > MAX_BYTES:
             break
-    afford(n_bytes, n_cells)
+    check_size(n_bytes, n_cells)
 
 
-def afford_workbook(path: Path) -> None:
+def _decoded_bytes(column: Any) -> int:
+    is_categorical = hasattr(column, "indices")
+    return column.dictionary_decode().nbytes if is_categorical else column.nbytes
+
+
+def check_workbook_size(path: Path) -> None:
     """Calamine copies a shared text into each cell, fills every gap, and aborts if it cannot."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as book:
-        afford(n_bytes := sum(part.file_size for part in book.infolist()))
-        names, n_cells = book.namelist(), 0
-        shared = b"".join(book.read(name) for name in names if name.endswith("sharedStrings.xml"))
-        lengths = [len(text) for text in re.split(rb"<(?:\w+:)?si\b", shared)[1:]]
-        for xml in (book.read(name) for name in names if "worksheets/" in name):
-            uses = re.finditer(rb't="s"[^>]*>\s*<(?:\w+:)?v>(\d+)', xml)
-            n_bytes += sum(lengths[int(use[1])] for use in uses)
-            width = height = 0
-            for cell in re.finditer(rb'c r="([A-Z]+)(\d+)"[^>/]*>', xml):
-                column = sum((c - 64) * 26**i for i, c in enumerate(reversed(cell[1])))
-                width, height = max(width, column), int(cell[2])
-            n_cells += width * height
-        if "content.xml" in names:  # ODS stores a run of equal rows or cells once
-            n_bytes = 0
-            for row in book.read("content.xml").split(b"<table:table-row"):
-                cells = [cell for cell in row.split(b"<table:table-cell") if b"value-type" in cell]
-                n_bytes += _run(row, b"rows") * sum(len(c) * _run(c, b"columns") for c in cells)
-    afford(n_bytes, n_cells)
+        n_bytes = sum(part.file_size for part in book.infolist())
+        check_size(n_bytes)  # before any part is unpacked
+
+        n_cells = 0
+        shared_lengths = _shared_text_lengths(book)
+        for name in book.namelist():
+            if "worksheets/" in name:  # XLSX
+                xml = book.read(name)
+                uses = USE_OF_SHARED_TEXT.finditer(xml)
+                n_bytes += sum(shared_lengths[int(use[1])] for use in uses)
+                n_cells += _cells_with_gaps(xml)
+        if "content.xml" in book.namelist():  # ODS
+            n_bytes = _ods_bytes(book.read("content.xml"))
+    check_size(n_bytes, n_cells)
 
 
-def _run(xml: bytes, kind: bytes) -> int:
+def _shared_text_lengths(book: zipfile.ZipFile) -> list[int]:
+    names = [name for name in book.namelist() if name.endswith("sharedStrings.xml")]
+    xml = b"".join(book.read(name) for name in names)
+    return [len(text) for text in SHARED_TEXT.split(xml)[1:]]
+
+
+def _cells_with_gaps(xml: bytes) -> int:
+    """The area of the rectangle from A1 that holds all of a sheet's cells."""
+    width = 0
+    height = 0
+    for cell in FILLED_CELL.finditer(xml):
+        width = max(width, _column_number(cell[1]))
+        height = int(cell[2])  # rows come in order
+    return width * height
+
+
+def _column_number(letters: bytes) -> int:
+    """1 for A, 26 for Z and 27 for AA."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + (letter - ord("A") + 1)
+    return number
+
+
+def _ods_bytes(xml: bytes) -> int:
+    """ODS stores a run of equal rows or cells once, with a count."""
+    n_bytes = 0
+    for row in xml.split(b"<table:table-row"):
+        filled = [cell for cell in row.split(b"<table:table-cell") if b"value-type" in cell]
+        row_bytes = sum(len(cell) * _times_repeated(cell, b"columns") for cell in filled)
+        n_bytes += row_bytes * _times_repeated(row, b"rows")
+    return n_bytes
+
+
+def _times_repeated(xml: bytes, kind: bytes) -> int:
     found = re.search(kind + rb'-repeated="(\d+)"', xml)
     return int(found[1]) if found else 1
+
+
+# The names under which these were released.
+afford = check_size
+afford_parquet = check_parquet_size
+afford_workbook = check_workbook_size

@@ -13,6 +13,8 @@ from nlbandit.plumbing.files import sha256
 from nlbandit.protocols import Floats
 
 DEFAULT_SAMPLES = 5000
+# What each of a text's three random draws decides.
+CLICKED, CORRECTED, WHICH_RIGHT_ARM = range(3)
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,9 +32,9 @@ class Stream:
     table: list[Rewards] | None = None  # as in `Dataset`
 
     def __post_init__(self) -> None:
-        pairs = zip(self.table or (), self.labels, strict=False)
-        if any(row.get(label) != max(row.values()) for row, label in pairs):
-            raise BanditError("With a table of rewards, each label must be its row's best arm.")
+        for rewards, label in zip(self.table or (), self.labels, strict=False):
+            if rewards.get(label) != max(rewards.values()):
+                raise BanditError("With a table of rewards, each label must be its row's best arm.")
         if (self.noisy or self.config.corrections) and self.graded:
             raise BanditError(
                 "click_if_right, click_if_wrong and corrections need right and wrong arms, but "
@@ -50,7 +52,7 @@ class Stream:
 
     @property
     def noisy(self) -> bool:
-        return (self.config.click_if_right, self.config.click_if_wrong) != (1, 0)
+        return self.config.click_if_right != 1 or self.config.click_if_wrong != 0
 
     def reward(self, row: int, arm: str) -> float:
         """What an agent is given for choosing `arm` on `texts[row]`."""
@@ -58,23 +60,29 @@ class Stream:
         if not self.noisy:
             return earned
         chance = self.config.click_if_right if earned else self.config.click_if_wrong
-        return int(self._luck[row, 0] < chance)
+        return int(self._draws[row, CLICKED] < chance)
 
     def regret(self, row: int, arm: str) -> float:
         return max(self.rewards[row].values()) - self.rewards[row].get(arm, 0)
 
     def correction(self, row: int, arm: str, among: Container[str]) -> str | None:
         """The right arm, if the agent is told it after choosing `arm`. Of several, any one."""
-        chance, rewards = self.config.corrections, self.rewards[row]
-        if not chance or rewards.get(arm) or self._luck[row, 1] >= chance:
+        chance = self.config.corrections
+        rewards = self.rewards[row]
+        was_right = bool(rewards.get(arm))
+        if was_right or not chance or self._draws[row, CORRECTED] >= chance:
             return None
-        right = sorted(name for name in rewards if rewards[name] and name in among)
-        return right[int(self._luck[row, 2] * len(right))] if right else None
+        right_arms = sorted(name for name in rewards if rewards[name] and name in among)
+        if not right_arms:
+            return None
+        index = int(self._draws[row, WHICH_RIGHT_ARM] * len(right_arms))
+        return right_arms[index]
 
     @cached_property
-    def _luck(self) -> Floats:
+    def _draws(self) -> Floats:
         """Three draws per text, which depend on neither the choices nor the stream's length."""
-        return generator(self.seed, "noise").random((max(self.ids) + 1, 3))[self.ids]
+        by_sample_id = generator(self.seed, "noise").random((max(self.ids) + 1, 3))
+        return by_sample_id[self.ids]
 
     def provenance(self) -> dict[str, str]:
         """Runs with the same `stream` saw the same texts in the same order, and can be paired."""
@@ -91,12 +99,15 @@ class Stream:
 def load_stream(config: Config | None = None, seed: int | None = None) -> Stream:
     """Shuffle the split with the seed and take its start. `seed` defaults to the config's."""
     config = config or Config()
+    # Going through a config checks the seed that was passed.
     seed = config.seed if seed is None else config.replace(seed=seed).seed
     return draw_stream(load_dataset(config), config, seed)
 
 
 def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
-    split = config.split or ("report" if config.dataset in ("imdb", "banking77") else "all")
+    # The named sets hold back the texts on which the presets were tuned.
+    default_split = "report" if config.dataset in ("imdb", "banking77") else "all"
+    split = config.split or default_split
     pool = dataset.ids(split)
     n_samples = config.n_samples or max(1, min(DEFAULT_SAMPLES, len(pool)))
     if n_samples > len(pool):

@@ -1,6 +1,8 @@
 """Files as data sets are published: no header, bare quotes, nested records, lists and scores."""
 
+import csv
 import json
+import re
 import warnings
 import zipfile
 
@@ -92,6 +94,116 @@ def test_a_long_first_cell(read, delimiter, header, piece):
     assert (found.texts, found.labels) == (table.text.tolist(), LABELS)
 
 
+def test_without_a_header_rows_equal_to_the_first_are_data(read):
+    order = [0, 1, 0, 2, 3, 0]
+    texts = [TEXTS[i] for i in order]
+    labels = [LABELS[i] for i in order]
+    found = read("t.csv", lines("{},{}", texts, labels))
+    assert (found.texts, found.labels) == (texts, labels)
+
+
+def test_a_header_that_comes_again_is_left_out_and_a_guessed_one_with_a_warning(read):
+    rows = lines("{},{}", TEXTS, LABELS)
+    assert read("t.csv", f"text,label\n{rows}" * 2).labels == LABELS * 2
+    with pytest.warns(UserWarning, match="for a header, and left out 1 equal to it"):
+        assert read("t.csv", f"Nachricht,Team\n{rows}" * 2).labels == LABELS * 2
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Unpaid" it says', 'It is gone; or, as\tthey say, "sent"', "It's late; so", TEXTS[3]],
+        ["It's not what I ordered", *TEXTS[1:]],
+        ["Two lines\nof text", *TEXTS[1:]],
+        TEXTS,
+    ],
+    ids=range(4),
+)
+def test_single_quotes_may_enclose_cells(read, delimiter, quoting, texts):
+    table = pd.DataFrame({"label": LABELS, "text": texts})
+    content = table.to_csv(sep=delimiter, quotechar="'", quoting=quoting, index=False, header=False)
+    found = read("t.csv", content)
+    assert (found.texts, found.labels) == (texts, LABELS)
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["'Refund now'", *TEXTS[1:]],
+        ["'tis a fee too many", "The parcel is at my parents'", *TEXTS[2:]],  # valid as one cell
+        ["It said, 'paid', twice", *TEXTS[1:]],
+    ],
+    ids=range(3),
+)
+def test_apostrophes_at_the_ends_of_texts_are_only_characters(read, delimiter, texts):
+    table = pd.DataFrame({"text": texts, "label": LABELS})
+    assert read("t.csv", table.to_csv(sep=delimiter, index=False)).texts == texts
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "|"])
+@pytest.mark.parametrize(("a", "b"), [("0", "2"), ("billing", "delivery")])
+def test_joined_labels_are_split_where_their_parts_are_labels_too(read, separator, a, b):
+    labels = [a + separator + b, a, b, "Travel, air"] + [a, b] * 2
+    with pytest.warns(UserWarning, match="as several labels, in 1 rows.*Not split.*Travel, air"):
+        found = read("t.tsv", lines("{}\t{}\tk{}", TEXTS * 2, labels, range(8)))
+    assert found.arms == [a, b, "Travel, air"]
+    assert found.table[:4] == [{a: 1, b: 1}, {a: 1}, {b: 1}, {"Travel, air": 1}]
+
+
+def test_a_class_number_that_never_stands_alone_is_split_off_too(read):
+    with pytest.warns(UserWarning, match="in 2 rows"):
+        assert read("t.jsonl", jsonl(label=["0", "1", "0,1", "1,16"])).arms == ["0", "1", "16"]
+
+
+@pytest.mark.parametrize(
+    "labels", [["Travel, air", "Travel", "Travel, rail", "Food"], ["4", "4,5", "5", "3,5"]]
+)
+def test_a_comma_may_be_part_of_a_label(read, labels):
+    assert read("t.jsonl", jsonl(label=labels)).labels == labels
+
+
+@pytest.mark.parametrize("orient", ["dict", "index", "split", "list"])
+@pytest.mark.parametrize("index", [[9, 10, 2, 0], list("abcd")], ids=["numbers", "names"])
+@pytest.mark.parametrize("labels", [LABELS, [[label] for label in LABELS]], ids=["one", "lists"])
+def test_json_in_each_layout_of_pandas(read, orient, index, labels):
+    table = pd.DataFrame({"shop": list("aabb"), "text": TEXTS, "label": labels}, index=index)
+    document = json.dumps(table.to_dict(orient))
+    for content in (document, f'{{"version": 2, "train": {document}}}'):
+        found = read("t.json", content)
+        assert (found.texts, found.labels) == (TEXTS, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [
+        ([True, False, True, False], [True, True, False, True]),
+        ([True, False, True, False], [True] * 4),
+        ([1, 0, 1, 0], [1, 1, 0, 1]),
+        ([0.1, 0.2, 0.3, 0.4], [0.9, 0.8, 0.7, 0.6]),
+    ],
+)
+def test_a_column_per_model_gets_an_error_whose_advice_works(read, small, large):
+    table = pd.DataFrame({"id": range(4), "prompt": TEXTS, "s-7b": small, "l, 70b": large})
+    with pytest.raises(BanditError, match="set reward_columns=") as error:
+        read("t.csv", table.to_csv(index=False))
+    advice = re.search(r"reward_columns=(\[.*?])", str(error.value))[1]
+    found = read("t.csv", reward_columns=advice)
+    assert (found.texts, found.table[1]) == (TEXTS, {"s-7b": small[1], "l, 70b": large[1]})
+
+
+@pytest.mark.parametrize("name", ["prompt", "query"])
+def test_prompt_and_query_name_the_texts_unless_another_column_is_likelier(read, name):
+    def texts(**columns):
+        return read("t.csv", pd.DataFrame(columns).assign(label=LABELS).to_csv(index=False)).texts
+
+    assert texts(answer=TEXTS[::-1], **{name: TEXTS}) == TEXTS
+    assert texts(question=TEXTS, **{name: TEXTS[::-1]}) == TEXTS
+    assert texts(tweet=TEXTS, **{name: "NO_QUERY"}) == TEXTS
+
+
 def test_fasttext(read):
     content = lines("__label__{} {}", LABELS, TEXTS)
     assert (read("t.txt", content).texts, read("t.txt").labels) == (TEXTS, LABELS)
@@ -104,6 +216,7 @@ def test_fasttext(read):
     [
         {"version": 2, "export": {"examples": RECORDS, "synonyms": [], "rules": [{"name": "a"}]}},
         {"test": RECORDS[::-1] * 2, "train": RECORDS},
+        {"classes": {"name": LABELS[:2], "example": TEXTS[:2]}, "examples": RECORDS},
         {"val": [], "train": list(zip(TEXTS, LABELS, strict=True))},
     ],
 )
@@ -155,6 +268,7 @@ AB = {"reward_columns": ["a", "b"]}
         ("t.csv", LOG, {}, "log of choices"),
         ("t.json", json.dumps({"dev": RECORDS, "test": RECORDS}), {}, "'dev', 'test' all hold"),
         ("t.json", '{"version": 2}', {}, "no list of records"),
+        ("t.json", json.dumps({"text": TEXTS, "label": LABELS[:3]}), {}, "of equal length"),
         ("t.jsonl", jsonl(label=[{"name": a} for a in LABELS]), {}, "1 different labels"),
         ("t.jsonl", jsonl(label=[{"id": 1, "name": "x"}] * 4), {}, "row 1 has 'x' for 'name'"),
         ("t.jsonl", jsonl(label=[[{"a": 1}]] * 4), {}, "row 1 .* not a list of labels"),
@@ -169,7 +283,7 @@ AB = {"reward_columns": ["a", "b"]}
         ("t.csv", "text,a,c\nx,1,0\ny,0,1\n", AB, "reward_columns is 'b', but"),
         ("t.csv", LOG, AB | {"label_column": "arm"}, "not both"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_what_cannot_be_read_rightly_is_refused(read, name, content, values, message):
     with pytest.raises(BanditError, match=message):
