@@ -9,6 +9,7 @@ environment's Python, which reads the stream from standard input and prints the 
 import argparse
 import json
 import logging
+import runpy
 import subprocess
 import sys
 import time
@@ -26,8 +27,13 @@ def name_of(strategy: str, lazy: bool) -> str:
     return f"calvera_{strategy}_lazy" if lazy else f"calvera_{strategy}"
 
 
-def run_calvera(python: str, strategy: str, per_round: int, lazy: bool, **overrides: Any) -> Any:
-    """One of our strategies, played by calvera. Returns a `Run`."""
+def run_calvera(
+    python: str, strategy: str, per_round: int, lazy: bool, shortcut: bool = False, **overrides: Any
+) -> Any:
+    """One of our strategies, played by calvera. Returns a `Run`.
+
+    With `shortcut`, the network that calvera is given computes the same function in less time.
+    """
     from recording import record
 
     from nlbandit import Config, load_stream
@@ -39,6 +45,7 @@ def run_calvera(python: str, strategy: str, per_round: int, lazy: bool, **overri
         "labels": [stream.arms.index(label) for label in stream.labels],
         "per_round": per_round,
         "lazy": lazy,
+        "shortcut": shortcut,
         "threads": torch.get_num_threads(),
     }
     command = [python, __file__, "--play"]
@@ -64,6 +71,9 @@ def play(job: dict[str, Any]) -> dict[str, Any]:
     torch.manual_seed(config["seed"])
     tokenizer = AutoTokenizer.from_pretrained(config["tokenizer"])
 
+    # By its path, since nlbandit is not installed beside calvera.
+    through = runpy.run_path(str(Path(__file__).parents[1] / "nlbandit/encoder/bert.py"))["through"]
+
     class Cls(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
@@ -71,8 +81,18 @@ def play(job: dict[str, Any]) -> dict[str, Any]:
 
         def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
             self.bert.eval()  # dropout off, as in our runs
-            ids, mask = ids.reshape(len(ids), -1), mask.reshape(len(mask), -1)
-            return self.bert(input_ids=ids, attention_mask=mask).last_hidden_state[:, 0]
+            ids = ids.reshape(len(ids), -1)
+            mask = mask.reshape(len(mask), -1)
+            if not job["shortcut"]:
+                return self.bert(input_ids=ids, attention_mask=mask).last_hidden_state[:, 0]
+            inputs = self.bert.embeddings(ids)
+            order = mask.sum(1).argsort()  # texts of like length go together, with less padding
+            states = []
+            for x, is_word in zip(inputs[order].split(8), mask[order].bool().split(8), strict=True):
+                length = int(is_word.sum(1).max())
+                layers = list(self.bert.encoder.layer)
+                states.append(through(layers, x[:, :length], is_word[:, :length], first_only=True))
+            return torch.cat(states)[order.argsort(), 0]
 
     bandit = NeuralLinearBandit(
         Cls(),
@@ -136,7 +156,9 @@ def main() -> None:
     seeds = range(args.seeds) if args.seed is None else [args.seed]
     for seed, (strategy, lazy) in product(seeds, settings):
         if not record_path(args.out, name_of(strategy, lazy), seed).exists():
-            run = run_calvera(args.python, strategy, per_round=100, lazy=lazy, seed=seed)
+            run = run_calvera(
+                args.python, strategy, per_round=100, lazy=lazy, shortcut=True, seed=seed
+            )
             run.save(args.out)
             print(run, flush=True)
 

@@ -104,7 +104,8 @@ class Bandit:
     def implied_rewards(self, arm: str, reward: float, more_arms: bool = False) -> dict[str, float]:
         """The reward, and with `one_right_arm` what follows from it for the other arms."""
         only_two = len(self.descriptions) == 2 and not more_arms
-        if self.config.one_right_arm and arm in self.descriptions and (reward == 1 or only_two):
+        is_telling = only_two or (reward == 1 and getattr(self.head, "takes_implied_zeros", True))
+        if self.config.one_right_arm and arm in self.descriptions and is_telling:
             return dict.fromkeys(self.arms, 1 - reward) | {arm: reward}
         return {arm: reward}
 

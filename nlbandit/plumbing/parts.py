@@ -43,6 +43,9 @@ def assemble(
         check(role, built[role])
     check_together(built, config)
     _warn_of_unused_descriptions(config, arms)
+    takes_zeros = getattr(built["head"], "takes_implied_zeros", True)
+    if config.one_right_arm and len(arms) > 2 and not takes_zeros:
+        warn("Setting one_right_arm has no effect on this head with more than two arms.")
     for role, part in built.items():
         warn_of_unread_keys(role, part, config)
     return built

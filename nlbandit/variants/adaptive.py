@@ -40,6 +40,10 @@ class AdaptiveHead:
     `hope` scales how far the level moves towards the middle of the rewards' range.
     """
 
+    # Under `one_right_arm` a hit would teach all other arms 0, while a miss teaches none of them 1.
+    # This head would take those zeros for the truth, and give up on arms that it has never tried.
+    takes_implied_zeros = False
+
     def __init__(self, config: Config, hope: float = 1.0) -> None:
         if not 0 <= hope <= 1:
             raise BanditError(f"hope is a share, from 0 to 1, not {hope}.")
