@@ -16,10 +16,10 @@ RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
 RIVALS = $(BIN)/python benchmarks/rivals.py report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
-imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks: export OMP_NUM_THREADS ?= 1
+imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies: export OMP_NUM_THREADS ?= 1
 
 .PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
-.PHONY: equal_steps_fresh readings networks
+.PHONY: equal_steps_fresh readings networks policies
 
 study: setup
 	$(STUDY)
@@ -64,7 +64,7 @@ equal_steps: setup
 equal_steps_fresh: setup
 	$(STUDY) equal_steps/often equal_steps/rarely --set seed=10 --set n_seeds=20 --out $(OUT)/$@
 
-readings networks: setup
+readings networks policies: setup
 	$(BIN)/python benchmarks/$@.py --out $(OUT)/$@
 
 lower_regret: setup .venv/.rivals

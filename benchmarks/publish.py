@@ -16,12 +16,17 @@ from nlbandit.results import PACKED, record_path, write_report
 
 
 def publish(source: Path, target: Path) -> None:
-    """Runs of the names in `source` replace the target's. Its other names stay."""
+    """Runs in `source` replace the target's of that name. Its other names stay."""
     runs = load_runs(source)
     for name in {run.name for run in runs}:
         shutil.rmtree(target / name, ignore_errors=True)
     for run in runs:
-        replace(run, steps=run.steps.convert_dtypes()).save(target)  # as it will be unpacked
+        steps = run.steps.copy()
+        for column in {"probability", "mean"}.intersection(
+            steps
+        ):  # all digits would take megabytes
+            steps[column] = steps[column].map("{:.3g}".format).astype(float)
+        replace(run, steps=steps.convert_dtypes()).save(target)  # as it will be unpacked
     pack(target)
     print(write_report(target).round(3).to_string(index=False))
 

@@ -79,6 +79,14 @@ def reviews() -> Dataset:
     return Dataset(part.texts, part.labels, part.source)
 
 
+@cache
+def recommend(split: str) -> Dataset:
+    """Passing earns 0 and teaches nothing. All seeds order the same 1,500 reviews."""
+    part = load_stream(Config(dataset="imdb", split=split, n_samples=1500), seed=0)
+    table = [{"pass": 0, "recommend": 1 if label == "positive" else -3} for label in part.labels]
+    return Dataset.from_table(part.texts, table, f"{part.source}, {split}")
+
+
 def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
     """A stream in which three common topics change team, and which of its texts are theirs."""
     rng, tuning = np.random.default_rng(seed), config.split == "tune"
@@ -101,6 +109,8 @@ def stream(task: str, seed: int, split: str = "report") -> Stream:
     config = Config(dataset="banking77", split=split, **KEYS.get(task, {}))
     if task.startswith("moved"):
         return moved(seed, config)[0]
+    if task == "recommend":
+        return draw_stream(recommend(split), Config(dataset=task, split="all"), seed)
     if task == "imdb":
         return draw_stream(reviews(), Config(dataset=task, split="all"), seed)
     if task in ("models", "models_x100"):

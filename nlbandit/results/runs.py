@@ -181,8 +181,8 @@ def _table(path: Path, name: str, seed: int) -> bytes:
     if path.with_suffix(".csv").exists():
         return path.with_suffix(".csv").read_bytes()
     steps = _unpack((path.parent.parent / PACKED).read_bytes())[name, seed]
-    # Packed beside a run with fractions, whole rewards have become floats.
-    return _to_csv(steps.convert_dtypes())
+    # Packed beside other runs, it has got their columns too, and whole rewards have become floats.
+    return _to_csv(steps.dropna(axis="columns", how="all").convert_dtypes())
 
 
 @lru_cache(maxsize=1)
@@ -203,5 +203,7 @@ def _to_csv(steps: pd.DataFrame) -> bytes:
 
 
 def _from_csv(table: bytes) -> pd.DataFrame:
-    steps = pd.read_csv(io.BytesIO(table), dtype={"arm": str}, keep_default_na=False)
+    steps = pd.read_csv(
+        io.BytesIO(table), dtype={"arm": str}, keep_default_na=False, float_precision="round_trip"
+    )
     return steps.assign(arm=steps.arm.str.removeprefix("'"))

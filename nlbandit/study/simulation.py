@@ -75,8 +75,8 @@ def simulate(
     if agent.bandit.descriptions != as_arms(stream.arms, config):
         info["arms"] = dict(agent.bandit.descriptions)
     steps = step_table(stream, [decision.arm for decision in decisions], trained)
-    steps["probability"] = [_short(decision.probability) for decision in decisions]
-    steps["mean"] = [_short(decision.mean) for decision in decisions]
+    steps["probability"] = [decision.probability for decision in decisions]
+    steps["mean"] = [decision.mean for decision in decisions]
     return Run(config.name, stream.seed, steps, info)
 
 
@@ -92,11 +92,6 @@ def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) ->
             "trained": trained,
         }
     )
-
-
-def _short(value: float | None) -> float:
-    """Four digits keep the tables small, and survive being written and read as text."""
-    return float(f"{value:.4g}")
 
 
 def _tell(agent: NeuralLinear, id: Id, reward: float, right: str | None, train: bool) -> None:
