@@ -13,22 +13,29 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from nlbandit.protocols import Floats
+from nlbandit.results.measures import Measure, measure_name, score
 from nlbandit.results.runs import Run, changes, experiment
 
 
 def interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
     """The mean over the first axis, and its 95% t interval. One value gives no interval."""
     values = np.asarray(values, dtype=float)
-    mean, n = values.mean(axis=0), len(values)
-    half = stdtrit(n - 1, 0.975) * values.std(axis=0, ddof=1) / n**0.5 if n > 1 else np.nan
-    return mean, mean - half, mean + half
+    n = len(values)
+    mean = values.mean(axis=0)
+    half_width = np.nan
+    if n > 1:
+        t_quantile = stdtrit(n - 1, 0.975)
+        half_width = t_quantile * values.std(axis=0, ddof=1) / n**0.5
+    return mean, mean - half_width, mean + half_width
 
 
 def holm(p_values: ArrayLike) -> Floats:
     """Adjust p-values so that the chance of any false finding stays under the chosen level."""
     adjusted = np.array(p_values, dtype=float)
-    order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]  # NaN sorts last, and is no test
-    adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1))
+    n_tests = np.isfinite(adjusted).sum()
+    smallest_first = np.argsort(adjusted)[:n_tests]  # NaN sorts last, and is no test
+    tests_left = np.arange(n_tests, 0, -1)
+    adjusted[smallest_first] = np.maximum.accumulate(adjusted[smallest_first] * tests_left)
     return adjusted.clip(max=1)
 
 
@@ -36,72 +43,100 @@ def by_name(runs: Iterable[Run]) -> dict[str, list[Run]]:
     """Each name's runs. A seed counts once, or its interval would be too narrow."""
     groups: dict[str, dict[int, Run]] = {}
     for run in sorted(runs, key=lambda run: (run.name, run.seed)):
-        if run.seed in groups.setdefault(run.name, {}):
+        by_seed = groups.setdefault(run.name, {})
+        if run.seed in by_seed:
             message = f"{run.name} has seed {run.seed} more than once. Only the first counts."
             warnings.warn(message, stacklevel=3)
-        groups[run.name].setdefault(run.seed, run)
-    return {name: list(group.values()) for name, group in groups.items()}
+        else:
+            by_seed[run.seed] = run
+    return {name: list(by_seed.values()) for name, by_seed in groups.items()}
 
 
 def varied(run: Run) -> dict[str, Any]:
     """The keys that a grid put in a run's name, as in `router+eps-1`, with their exact values."""
-    values = dict(run.info["parameters"])
-    for key in [key for key in values if key.endswith("_options")]:
-        values |= {f"{key}.{option}": value for option, value in values[key].items()}
-    return {key: values[key] for key in re.findall(r"\+([\w.]+)-", run.name) if key in values}
+    parameters = run.info["parameters"]
+    values = dict(parameters)
+    for key, options in parameters.items():
+        if key.endswith("_options"):
+            values |= {f"{key}.{option}": value for option, value in options.items()}
+    keys_in_name = re.findall(r"\+([\w.]+)-", run.name)
+    return {key: values[key] for key in keys_in_name if key in values}
 
 
-def summarize(runs: Iterable[Run]) -> pd.DataFrame:
-    """The table of `summary.csv`: a row per name, and a further column per key of a grid."""
+def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
+    """The table of `summary.csv`: a row per name, and a further column per key of a grid.
+
+    `measure` takes the place of regret. The third column is then `avg_<column>` for a column of
+    the steps, and `avg_measure` for a function from a run to a number.
+    """
     groups = by_name(runs)
     _warn_of_mixtures(groups)
-    rows = [
-        (
-            name,
-            len(group),
-            *interval([run.avg_regret for run in group]),
-            np.mean([run.info["seconds"] for run in group]),
-            np.mean([run.avg_reward for run in group]),
-        )
-        for name, group in groups.items()
-    ]
-    columns = ["name", "seeds", "avg_regret", "ci_low", "ci_high", "seconds", "avg_reward"]
+    rows = []
+    for name, group in groups.items():
+        mean, low, high = interval([score(run, measure) for run in group])
+        seconds = np.mean([run.info["seconds"] for run in group])
+        reward = np.mean([run.avg_reward for run in group])
+        rows.append((name, len(group), mean, low, high, seconds, reward))
+    measured = f"avg_{measure_name(measure)}"
+    columns = ["name", "seeds", measured, "ci_low", "ci_high", "seconds", "avg_reward"]
+    summary = pd.DataFrame(rows, columns=columns)
+    summary = summary.loc[:, ~summary.columns.duplicated()]  # the measure may be the reward
     grid = pd.DataFrame([varied(group[0]) for group in groups.values()], dtype=object)
-    return pd.DataFrame(rows, columns=columns).join(grid)
+    return summary.join(grid)
 
 
 def _warn_of_mixtures(groups: dict[str, list[Run]]) -> None:
+    # For each set of texts and each length, the first name that has it.
     texts: dict[tuple[str, str], str] = {}
+    lengths: dict[int, str] = {}
     for name, group in groups.items():
-        if why := max(changes(group[0].info, run.info) for run in group):
-            warnings.warn(f"The seeds of {name} are of different experiments: {why}.", stacklevel=3)
-        was = experiment(group[0].info)
-        where = f"{name} on split '{was['split']}' of {was['dataset']}"
-        texts.setdefault((was["the data"], was["split"]), where)
+        first = group[0]
+        difference = max(changes(first.info, run.info) for run in group)
+        if difference:
+            message = f"The seeds of {name} are of different experiments: {difference}."
+            warnings.warn(message, stacklevel=3)
+        setup = experiment(first.info)
+        where = f"{name} on split '{setup['split']}' of {setup['dataset']}"
+        texts.setdefault((setup["the data"], setup["split"]), where)
+        lengths.setdefault(len(first.steps), f"{name} on {len(first.steps):,} texts")
     if len(texts) > 1:
         message = f"Runs on different texts do not compare: {', '.join(texts.values())}."
         warnings.warn(message, stacklevel=3)
+    elif len(lengths) > 1:
+        message = f"Runs of different lengths do not compare: {', '.join(lengths.values())}."
+        warnings.warn(message, stacklevel=3)
 
 
-def compare(runs: Iterable[Run]) -> pd.DataFrame:
-    """The table of `differences.csv`: a − b for each pair of names, over the streams they share."""
-    regrets = {
-        name: {(run.seed, run.info["data"]["stream"]): run.avg_regret for run in group}
-        for name, group in by_name(runs).items()
-    }
+def compare(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
+    """The table of `differences.csv`: a − b for each pair of names, over the streams they share.
+
+    The difference is one of regret, or of `measure` as in `summarize`.
+    """
+    scores = {}
+    for name, group in by_name(runs).items():
+        scores[name] = {_stream_of(run): score(run, measure) for run in group}
     rows = []
-    for a, b in combinations(regrets, 2):
-        gaps = [regret - regrets[b][key] for key, regret in regrets[a].items() if key in regrets[b]]
-        if gaps:
-            rows.append((a, b, *interval(gaps), _p_value(np.array(gaps))))
+    for a, b in combinations(scores, 2):
+        shared = [stream for stream in scores[a] if stream in scores[b]]
+        if shared:
+            gaps = np.array([scores[a][stream] - scores[b][stream] for stream in shared])
+            mean, low, high = interval(gaps)
+            rows.append((a, b, mean, low, high, _p_value(gaps)))
     table = pd.DataFrame(rows, columns=["a", "b", "difference", "ci_low", "ci_high", "p_holm"])
     return table.assign(p_holm=holm(table.p_holm))
 
 
+def _stream_of(run: Run) -> tuple[int, str]:
+    """Two runs are a pair if this is the same for both."""
+    return run.seed, run.info["data"]["stream"]
+
+
 def _p_value(gaps: Floats) -> float:
+    """The two-sided t-test of a mean gap of 0."""
     if len(gaps) < 2:
         return math.nan
-    error = gaps.std(ddof=1) / len(gaps) ** 0.5
-    if error == 0:
-        return float(gaps.mean() == 0)
-    return float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error))
+    standard_error = gaps.std(ddof=1) / len(gaps) ** 0.5
+    if standard_error == 0:
+        return 1.0 if gaps.mean() == 0 else 0.0
+    t = abs(gaps.mean()) / standard_error
+    return float(2 * stdtr(len(gaps) - 1, -t))

@@ -49,10 +49,13 @@ def study(
     ] = None,
 ) -> None:
     """Run each strategy's notebook, then write tables and figures. Finished runs are reused."""
-    overrides = _pairs("--set", settings or []) | ({"out": out} if out else {})
+    overrides = _pairs("--set", settings or [])
+    if out:
+        overrides["out"] = out
     if overwrite:
         overrides["overwrite"] = True
-    if len(axes := _pairs("--grid", grid or [])) < len(grid or []):
+    axes = _pairs("--grid", grid or [])
+    if len(axes) < len(grid or []):
         raise BanditError("--grid names a key twice. Give all its values at once: KEY=A,B.")
     configs = expand(params or list(STRATEGIES), overrides, axes)
 
@@ -61,7 +64,8 @@ def study(
 
     summary, failures = run_study(configs, jobs, scheduler)
     if summary is not None:
-        _show(summary, f"Figures, tables and notebooks are in {Path(configs[0].out)}")
+        _show(summary)
+        print(f"Figures, tables and notebooks are in {Path(configs[0].out)}")
     if failures:
         raise BanditError("\n".join(failures))
 
@@ -77,16 +81,27 @@ def report(
     ] = None,
     names: Annotated[
         list[str] | None,
-        typer.Option("--name", metavar="NAME[=LABEL]", help="Show only these, in this order."),
+        typer.Option(
+            "--name",
+            metavar="NAME[=LABEL]",
+            help="Show only these, in this order. A label may hold $maths$.",
+        ),
+    ] = None,
+    measure: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Report this column of the steps. Default: regret."),
     ] = None,
 ) -> None:
     """Draw a result folder's figures and tables again, with summary.tex. Nothing is run."""
     from nlbandit.results import export
 
-    labels = {name: label or name for name, _, label in (n.partition("=") for n in names or [])}
-    _show(
-        export(folder, out or folder, format, labels), f"Figures and tables are in {out or folder}"
-    )
+    labels = {}
+    for choice in names or []:
+        name, _, label = choice.partition("=")
+        labels[name] = label or name
+    out = out or folder
+    _show(export(folder, out, format, labels, measure))
+    print(f"Figures and tables are in {out}")
 
 
 def main() -> None:
@@ -108,15 +123,18 @@ def main() -> None:
 
 
 def _pairs(flag: str, settings: list[str]) -> dict[str, Any]:
+    pairs = {}
     for setting in settings:
         if "=" not in setting:
             raise BanditError(f"{flag} takes KEY=VALUE, not '{setting}'.")
-    return dict(setting.split("=", 1) for setting in settings)
+        key, value = setting.split("=", 1)
+        pairs[key] = value
+    return pairs
 
 
-def _show(summary: Any, where: str) -> None:
-    table = summary.loc[:, :"avg_reward"].round({"seconds": 1}).astype({"seconds": str})
-    print(table.to_string(index=False, float_format="%.3f", na_rep="-"))
+def _show(summary: Any) -> None:
+    from nlbandit.results.digits import summary_as_text
+
+    print(summary_as_text(summary))
     if (summary.seeds == 1).any():
         print("One seed gives no interval and no ranking. For those, add --set n_seeds=10.")
-    print(where)

@@ -1,3 +1,4 @@
+import csv
 import re
 import shutil
 import subprocess
@@ -6,17 +7,40 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from test_results import made_up
 from typer.testing import CliRunner
 
 from nlbandit import BanditError, load_runs, summarize
-from nlbandit.results import plots
+from nlbandit.results import export, plots, write_report
+from nlbandit.results.digits import summary_as_text
+from nlbandit.results.labels import wrap
 from nlbandit.results.latex import booktabs
 from nlbandit.study.cli import app
 
 
 def with_parameters(run, **parameters):
     return replace(run, info=run.info | {"parameters": parameters})
+
+
+def report(folder, *options):
+    result = CliRunner().invoke(app, ["report", str(folder), *map(str, options)])
+    if result.exception:
+        raise result.exception
+    return result.stdout
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The texts of each figure that is saved: whether each is typeset as maths, by its source."""
+    figures, save = [], Figure.savefig
+
+    def savefig(figure, *args, **options):
+        save(figure, *args, **options)
+        figures.append({text.get_text(): text.get_parse_math() for text in figure.findobj(Text)})
+
+    monkeypatch.setattr(Figure, "savefig", savefig)
+    return figures
 
 
 @pytest.fixture
@@ -50,7 +74,7 @@ def test_report_writes_chosen_names_for_a_paper_and_leaves_the_folder_alone(grid
     command = ["report", str(folder), "--format", "pdf", "--out", str(paper), "--name"]
     assert CliRunner().invoke(app, [*command, "z=$5 & up", "--name", "a"]).exit_code == 0
     figures = {path.stem: path.read_bytes() for path in paper.glob("*.pdf")}
-    assert len(figures) == 5 and {"regret_by_eps", "regret_by_policy"} < figures.keys()
+    assert len(figures) == 4 and {"regret_by_eps", "regret_by_policy"} < figures.keys()
     for content in figures.values():
         assert b"/Type3" not in content and b"/Subtype /Image" not in content
         assert re.search(rb"/MediaBox \[ 0 0 244.8 ", content)
@@ -66,7 +90,8 @@ def test_report_writes_chosen_names_for_a_paper_and_leaves_the_folder_alone(grid
 def test_the_table_compiles_whatever_the_names_contain(tmp_path):
     names = ["[1]", "*", r"\end{tabular}", "a\n\nb", "ε-greedy", "é ç ą ð 中 🙂"]
     names += ["".join(map(chr, range(start, start + 32))) for start in range(0, 1024, 32)]
-    table = booktabs(summarize(made_up(name, seed, seed) for name in names for seed in (0, 1)))
+    summary = summarize(made_up(name, seed, seed) for name in names for seed in (0, 1))
+    table = booktabs(summary, {"*": r"$\epsilon_{ε} & é$-greedy"})
     page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}"
     (tmp_path / "paper.tex").write_text(page + r"\end{document}", encoding="ascii")
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"]
@@ -91,3 +116,122 @@ def test_a_summary_counts_a_seed_once_and_warns_of_mixtures():
         summarize([*runs, with_parameters(made_up("b", 0, 0), split="tune")])
     with pytest.warns(UserWarning, match="seeds of a are of different experiments: split was"):
         summarize([*runs, with_parameters(made_up("a", 2, 0), split="tune")])
+    with pytest.warns(UserWarning, match="lengths do not compare: a on 1 texts, b on 3 texts"):
+        summarize([*runs, made_up("b", 0, 0, "xyz")])
+
+
+def test_a_name_without_the_grids_key_is_a_level_line_with_a_band(grid):
+    baselines = [made_up("plain", 0, 0.9), made_up("plain", 1, 0.92), made_up("a+policy-ucb", 0, 0)]
+    ax = Figure().subplots()
+    plots.regret_by([*grid, *baselines], ax, "eps", labels={"a": "Ours"})
+    lines = {line.get_label(): list(line.get_ydata()) for line in ax.lines}
+    assert lines.pop("plain") == pytest.approx([0.91, 0.91])
+    assert lines.pop("Ours+policy-ucb (baseline)") == [0, 0]
+    assert list(lines) == ["Ours+policy-greedy", "Ours+policy-ucb"]
+    (band,) = ax.patches
+    assert band.get_height() == pytest.approx(2 * 0.127, abs=1e-3)
+    assert ax.get_ylim()[0] < 0 and ax.get_ylim()[1] > 1.03
+
+
+@pytest.mark.filterwarnings("ignore:Glyph 13")
+def test_no_cell_of_a_report_is_a_spreadsheets_formula(tmp_path):
+    for number, prefix in enumerate(["=1+1", "@x", "a\r=2", "query: "]):
+        run = made_up(f"-a+prefix-{number}+prior_reward--1", 0, 0)
+        with_parameters(run, prefix=prefix, prior_reward=-1.5).save(tmp_path)
+    assert write_report(tmp_path).prefix[0] == "=1+1"
+    with (tmp_path / "summary.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["prefix"] for row in rows] == ["'=1+1", "'@x", "a\r=2", "query: "]
+    assert {(row["name"][:3], row["prior_reward"]) for row in rows} == {("'-a", "-1.5")}
+    differences = pd.read_csv(tmp_path / "differences.csv")
+    assert {name[:3] for name in [*differences.a, *differences.b]} == {"'-a"}
+
+
+@pytest.mark.parametrize(
+    ("regrets", "in_latex", "printed"),
+    [
+        ([0.09, 0.096], r"$0.093 \pm 0.038$", "0.093 0.055 0.131"),
+        ([1.2e-4, 1.22e-4], r"$0.000121 \pm 0.000013$", "0.000121 0.000108 0.000134"),
+        ([0.3, 0.30002], r"$0.3000 \pm 0.0001$", "0.3000 0.2999 0.3001"),
+        ([0.3, 0.1 + 0.2], r"$0.300 \pm 0.000$", "0.300 0.300 0.300"),
+        ([0, 0], r"$0.000 \pm 0.000$", "0.000 0.000 0.000"),
+        ([2e-12], r"$2.000 \times 10^{-12}$", "2.000e-12 - -"),
+        ([3e20], r"$3.000 \times 10^{20}$", "3.000e+20 - -"),
+    ],
+)
+def test_tables_show_the_digits_that_the_scale_needs(regrets, in_latex, printed):
+    summary = summarize(made_up("a", seed, regret) for seed, regret in enumerate(regrets))
+    assert f"& {in_latex} &" in booktabs(summary)
+    assert summary_as_text(summary).splitlines()[1].split()[2:5] == printed.split()
+
+
+def test_small_rewards_show_beside_a_large_regret(tmp_path):
+    made_up("a", 0, 0.9999).save(tmp_path)
+    assert report(tmp_path).splitlines()[1].endswith(" 0.000100")
+    assert "$1.000$ & $0.000100$" in (tmp_path / "summary.tex").read_text()
+
+
+@pytest.mark.parametrize(("column", "mean"), [("probability", 0.25), ("reward", 0.89)])
+def test_a_report_of_another_measure_never_says_regret(grid, tmp_path, drawn, column, mean):
+    for run in grid:
+        replace(run, steps=run.steps.assign(probability=0.25)).save(tmp_path / "runs")
+    paper = tmp_path / "paper"
+    printed = report(tmp_path / "runs", "--measure", column, "--out", paper).splitlines()[:-1]
+    assert pd.read_csv(paper / "summary.csv")[f"avg_{column}"][0] == mean
+    assert printed[0].split()[2:5] == [f"avg_{column}", "ci_low", "ci_high"]
+    gap = pd.read_csv(paper / "differences.csv").difference[0]
+    assert gap == {"probability": 0, "reward": 0.5}[column]
+    latex = (paper / "summary.tex").read_text()
+    assert latex.count("Reward") == 1 and f"Seeds & {column.capitalize()} " in latex
+    assert len(drawn) == 4 and all(column in " ".join(texts) for texts in drawn)
+    files = [path.name for path in paper.iterdir()]
+    everything = [*printed, latex, *files, *(text for texts in drawn for text in texts)]
+    assert not re.search("regret|wrong|missed", " ".join(everything), re.I)
+
+
+def test_maths_in_a_label_is_typeset_and_names_from_data_stay_text(tmp_path, drawn):
+    run = with_parameters(made_up("x+prefix-1", 0, 0), prefix="$a$")
+    for each in [run, made_up("$y$", 0, 0), made_up("z", 0, 0)]:
+        each.save(tmp_path)
+    names = [r"x=$\epsilon_1$-greedy", "$y$", r"z=$5 to $10, \$a\$, $ε&$"]
+    report(tmp_path, *(f"--name={name}" for name in names))
+    rows = (tmp_path / "summary.tex").read_text().splitlines()[5:-2]
+    assert [row.partition(" & 1 ")[0] for row in rows] == [
+        r"{$\epsilon_1$-{}greedy+prefix-{}1}",
+        r"{\$y\$}",
+        r"{\$5 to \$10, \$a\$, ${\varepsilon}\mbox{\&}$}",
+    ]
+    _, curves, by_prefix = drawn
+    assert curves[r"$\epsilon_1$-greedy+prefix-1 (one seed)"] and curves[r"\$y\$ (one seed)"]
+    assert by_prefix[r"$\epsilon_1$-greedy"] and by_prefix[r"\$5 to \$10, \$a\$, $ε&$"]
+    assert not by_prefix["$a$"]
+
+
+def test_a_long_label_breaks_only_outside_its_maths():
+    assert wrap(r"aaaa $x + y - z$ bbbb\$cc", 6) == "aaaa $x + y - z$\nbbbb\\$c\nc"
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        (r"$\epsilom$-greedy", r"Cannot typeset \$\\epsilom\$ in the label .*Unknown symbol"),
+        (r"$\frac{a$", "Cannot typeset"),
+        (r"$\epsilon-greedy", "is not closed"),
+    ],
+)
+def test_bad_maths_is_refused_before_anything_is_written(tmp_path, label, message):
+    made_up("x", 0, 0).save(tmp_path)
+    with pytest.raises(BanditError, match=message) as error:
+        export(tmp_path, tmp_path / "paper", "png", {"x": label})
+    assert "\n" not in str(error.value) and not (tmp_path / "paper").exists()
+
+
+def test_there_is_a_loss_figure_only_while_some_run_trained(tmp_path, drawn):
+    made_up("a", 0, 0).save(tmp_path)
+    trained = made_up("a", 1, 0)
+    replace(trained, info=trained.info | {"phases": [{"losses": [2, 1]}]}).save(tmp_path)
+    write_report(tmp_path)
+    assert (tmp_path / "loss.png").exists() and "a (seed 1)" in drawn[-1]
+    trained.save(tmp_path)
+    write_report(tmp_path)
+    assert not (tmp_path / "loss.png").exists()

@@ -52,6 +52,57 @@ def test_one_seed_gives_no_interval_and_identical_runs_no_finding():
     assert compare(runs_of(a=[0.1])).empty
 
 
+def test_a_measure_is_a_function_of_a_run_or_a_column_of_its_steps():
+    regrets = {"a": [[1, 0.1], [0, 0.3]], "b": [[0, 0.6], [0, 0.9]]}
+    runs = [made_up(n, seed, r, "xy") for n in regrets for seed, r in enumerate(regrets[n])]
+
+    def last_step(run):
+        return run.steps.regret.iloc[-1]
+
+    summary = summarize(runs, measure=last_step)
+    assert_allclose(summary.avg_measure, [0.2, 0.75])
+    assert_allclose(summary.ci_high[0], stats.ttest_1samp([0.1, 0.3], 0).confidence_interval().high)
+    assert_allclose(compare(runs, measure=last_step).difference, [-0.55])
+    assert "avg_regret" not in summary
+
+    summary = summarize(runs, measure="reward")
+    assert list(summary) == ["name", "seeds", "avg_reward", "ci_low", "ci_high", "seconds"]
+    assert_allclose(summary.avg_reward, [0.65, 0.625])
+    assert_allclose(compare(runs, measure="reward").difference, [0.025])
+    assert summarize(runs, measure="regret").equals(summarize(runs))
+
+
+def test_steps_without_a_value_are_left_out_of_a_measure(tmp_path):
+    run = made_up("a", 0, 0, "wxyz")
+    run.steps["mean"] = [np.nan, -1, np.nan, 4]
+    run.save(tmp_path)
+    runs = load_runs(tmp_path)
+    assert summarize(runs, measure="mean").avg_mean[0] == 1.5
+    ax = Figure().subplots()
+    plots.regret(runs, ax, measure="mean")
+    assert_allclose(ax.lines[0].get_ydata(), [np.nan, -1, -1, 1.5])
+
+
+@pytest.mark.parametrize("table", [summarize, compare])
+@pytest.mark.parametrize(
+    ("measure", "message"),
+    [
+        ("probability", "old, seed 0, has no column 'probability'. Runs of earlier releases"),
+        ("rewrd", "Did you mean 'reward'"),
+        ("arm", "holds text"),
+        ("note", "holds text"),
+        ("empty", "has no values"),
+        (lambda run: run.steps.reward, "must return one number.* a Series"),
+        (["reward"], "a column's name or a function"),
+    ],
+)
+def test_a_measure_that_gives_no_number_is_refused(table, measure, message):
+    (run,) = load_runs(ROOT / "tests" / "fixtures" / "results-format-1")
+    run.steps[["arm", "note", "empty"]] = ["1", "words", np.nan]
+    with pytest.raises(BanditError, match=message):
+        table([run], measure=measure)
+
+
 def test_holm_by_hand():
     assert_allclose(holm([0.04, np.nan, 0.01, 0.03, 0.6]), [0.09, np.nan, 0.04, 0.09, 0.6])
 
