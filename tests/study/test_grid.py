@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from nlbandit import BanditError
@@ -36,6 +39,8 @@ def test_values_may_be_lists_paths_null_and_options():
         ({"eps": "1,1.0"}, "2 strategies are named"),
         ({"seed": "1,2"}, "cannot vary seed"),
         ({"max_length": "8,9"}, "--set fixes it"),
+        ({"policy_options.epsilon": "0,1"}, "no strategy's policy has the option 'epsilon'"),
+        ({"policy": "ucb,squarecb", "policy_options.gama": "1"}, "Did you mean 'gamma'"),
         ({"polcy_options.a": "1"}, "Did you mean 'policy_options'"),
         (dict.fromkeys("abcdefghijklmnopqrstuvwxyz", "1,2"), "67,108,864 strategies"),
     ],
@@ -43,3 +48,65 @@ def test_values_may_be_lists_paths_null_and_options():
 def test_a_bad_grid_is_refused(grid, message):
     with pytest.raises(BanditError, match=message):
         expand(["no_initial"], {"max_length": "8"}, grid)
+
+
+def test_a_text_keeps_its_last_space_and_other_values_lose_theirs():
+    grid = {"prefix": "query: ,query:, passage: ", "policy": "ucb , greedy "}
+    configs = expand(["no_initial"], {}, grid)
+    assert [config.prefix for config in configs[:3]] == ["query: ", "query:", "passage: "]
+    assert [config.policy for config in configs[::3]] == ["ucb", "greedy"]
+
+
+def test_a_strategy_without_the_option_runs_once_as_the_baseline(tmp_path):
+    mine = tmp_path / "mine.yaml"
+    mine.write_text("policy: epsilon_greedy")
+    epsilons = {"policy_options.epsilon": "0.1,0.2"}
+    configs = expand([mine, "no_initial"], {}, epsilons)
+    assert [config.policy_options for config in configs] == [{"epsilon": 0.1}, {"epsilon": 0.2}, {}]
+    assert configs[2:] == expand(["no_initial"], {}, {})
+
+    grid = epsilons | {"policy": "epsilon_greedy,squarecb,ucb", "policy_options.gamma": "5"}
+    assert [config.name for config in expand([mine], {}, grid | {"prefix": "a"})] == [
+        "mine+policy-epsilon_greedy+policy_options.epsilon-0.1+prefix-a",
+        "mine+policy-epsilon_greedy+policy_options.epsilon-0.2+prefix-a",
+        "mine+policy-squarecb+policy_options.gamma-5+prefix-a",
+        "mine+policy-ucb+prefix-a",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "n_configs"),
+    [
+        ("def __init__(self, size=1): ...", 2),
+        ("def __init__(self, **options): ...", 2),
+        ("def __init__(self, other=1): ...", 1),
+        ("pass", 1),
+    ],
+)
+def test_an_own_parts_options_are_those_of_its_constructor(tmp_path, body, n_configs):
+    rules = tmp_path / "rules.py"
+    rules.write_text(f"class Sized:\n def __init__(self, size): ...\nclass Rule:\n {body}")
+    grid = {"head": f"{rules}:Sized,{rules}:Rule", "head_options.size": "1,2"}
+    configs = expand(["no_initial"], {}, grid)
+    assert sum(config.head.endswith("Rule") for config in configs) == n_configs
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        dict.fromkeys(["head_options.a", "policy_options.a", "schedule_options.a"], "1"),
+        {"policy": "heavy.py:Rule", "policy_options.a": "1", "eps": "1,-1"},
+    ],
+)
+def test_refusing_a_grid_does_not_import_torch(tmp_path, grid):
+    (tmp_path / "heavy.py").write_text("import torch")
+    code = f"""
+import sys
+from nlbandit import BanditError
+from nlbandit.study.grid import expand
+try:
+    expand(["no_initial", "adaptive"], {{}}, {grid})
+except BanditError:
+    print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"False"
