@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import signal
 import subprocess
 import tempfile
@@ -27,13 +26,15 @@ def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | No
             # With no folders to search, "python3" cannot be some other environment's kernel.
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
             if os.name == "posix":  # kernels that start together can pick the same TCP port
-                self.transport, self.ip = "ipc", f"{sockets.name}/ipc"
+                self.transport = "ipc"
+                self.ip = f"{sockets.name}/ipc"
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             options |= {"env": os.environ | environment, "stderr": subprocess.DEVNULL}
             await super().start_kernel(**options)
 
-    out, name = Path(parameters["out"]), parameters["name"]
+    out = Path(parameters["out"])
+    name = parameters["name"]
     unfinished = out / f"{name}.unfinished.ipynb"
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
@@ -49,18 +50,20 @@ def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | No
         unfinished.replace(out / f"{name}.ipynb")
         return None
     except papermill.PapermillExecutionError as error:
-        ours = "".join(error.traceback).startswith("BanditError")  # as its subclasses show too
-        cause = error.evalue if ours else f"{error.ename}: {error.evalue}"
+        # The traceback starts like this for a subclass too, whose `ename` is its own.
+        is_bandit_error = "".join(error.traceback).startswith("BanditError")
+        cause = error.evalue if is_bandit_error else f"{error.ename}: {error.evalue}"
     except DeadKernelError:
         cause = "Its kernel died: it was killed, or ran out of memory."
     except Exception as error:  # whatever it is, the other strategies go on
         cause = f"{type(error).__name__}: {error}"
     finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # nbclient has undone the worker's
+        # A worker leaves Ctrl-C to the command, but nbclient has put the default handler back.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         sockets.cleanup()
     return f"{cause} Its notebook: {unfinished}"
 
 
 def _literal(path: Path) -> str:
-    """papermill fills in `{parameter}` in a path."""
-    return re.sub(r"[{}]", r"\g<0>\g<0>", str(path.absolute()))
+    """The path with its braces doubled, or papermill would fill in `{results}` as a parameter."""
+    return str(path.absolute()).replace("{", "{{").replace("}", "}}")

@@ -1,13 +1,15 @@
 """Where jobs run: processes of this machine, or a Dask cluster. Both are an `Executor`."""
 
+import logging
 import os
 import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
@@ -17,11 +19,34 @@ from nlbandit.errors import BanditError
 
 @contextmanager
 def on_this_machine(jobs: int, environment: dict[str, str]) -> Iterator[Executor]:
-    pool = ProcessPoolExecutor(jobs, env=environment, initializer=_serve, initargs=[os.getpid()])
+    pool = ProcessPoolExecutor(
+        jobs, env=environment, initializer=_prepare_worker, initargs=[os.getpid()]
+    )
     try:
         yield pool
     finally:
         pool.shutdown(kill_workers=True)  # and their kernels, which Ctrl-C does not reach
+
+
+class Cluster(Executor):
+    """A Dask cluster. Like a local pool, it raises `BrokenExecutor` once it cannot go on."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._executor = client.get_executor(pure=False)
+
+    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        try:
+            future: Future[Any] = self._executor.submit(job, *args, **kwargs)
+        except Exception:  # Dask has several errors for a lost connection
+            self.check()
+            raise
+        return future
+
+    def check(self) -> None:
+        """Call this while waiting: a job whose result was on its way never ends otherwise."""
+        if self._client.status != "running":
+            raise BrokenExecutor("The connection to the Dask scheduler was lost.")
 
 
 @contextmanager
@@ -35,20 +60,33 @@ def on_dask(address: str) -> Iterator[Executor]:
         client.wait_for_workers(1, timeout=60)
     except (OSError, ValueError) as error:
         raise BanditError(f"Cannot use the Dask scheduler at {address}: {error}") from None
-    with client, warnings.catch_warnings():
+    with _without_dasks_tracebacks(), client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # a stream's texts, on purpose
-        yield client.get_executor(pure=False)
+        yield Cluster(client)
 
 
-def _serve(command: int) -> None:
+@contextmanager
+def _without_dasks_tracebacks() -> Iterator[None]:
+    """Dask logs a page of them for a lost scheduler, which the command reports in one line."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _prepare_worker(command_pid: int) -> None:
     """Leave Ctrl-C to the command, and end with it even if it is killed outright."""
 
-    def watch() -> None:
+    def exit_with_the_command() -> None:
         with suppress(psutil.Error):
-            process = psutil.Process(command)
-            while process.status() != psutil.STATUS_ZOMBIE:  # `wait` would wait for its parent too
+            command = psutil.Process(command_pid)
+            # A killed process stays a zombie until its parent notices, and `wait` would wait too.
+            while command.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_the_command, daemon=True).start()

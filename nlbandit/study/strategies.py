@@ -6,7 +6,6 @@ from pathlib import Path
 
 import joblib
 import pandas as pd
-import psutil
 from tqdm import tqdm
 
 from nlbandit.config import Config
@@ -16,6 +15,7 @@ from nlbandit.plumbing.files import lock
 from nlbandit.results import records, write_report
 from nlbandit.schedule import PhaseSchedule, phases
 from nlbandit.study.jobs import execute_all, hand_out, try_encoders
+from nlbandit.study.memory import usable_memory
 from nlbandit.study.pools import on_dask, on_this_machine
 from nlbandit.study.sweep import Sweep
 
@@ -31,35 +31,55 @@ def run_study(
     if out.is_dir():
         with lock(out / ".study", busy):  # refuse a second command before it loads anything
             pass
-    sweeps = sorted(_sweeps(configs), key=_work, reverse=True)  # so that jobs end together
-    todo = {sweep: missing for sweep in sweeps if (missing := sweep.missing())}
-    devices = try_encoders([sweep.config for sweep in sweeps]) if todo else set()
-    width, threads = _share_out(configs, jobs, on_gpu=bool(devices - {"cpu"}))
-    environment = dict.fromkeys(["OMP_NUM_THREADS", "RAYON_NUM_THREADS"], threads)
+    # The longest start first, so that the jobs end at about the same time.
+    sweeps = sorted(_sweeps(configs), key=_work, reverse=True)
+    missing_seeds = {sweep: sweep.missing() for sweep in sweeps}
+    todo = {sweep: seeds for sweep, seeds in missing_seeds.items() if seeds}
 
-    # Seeds that share cached embeddings stay together.
-    singles = [(s, seed) for s in todo if not s.config.cache_embeddings for seed in todo[s]]
-    total = sum(sweep.n_samples * len(seeds) for sweep, seeds in todo.items())
+    devices = try_encoders([sweep.config for sweep in sweeps]) if todo else set()
+    on_gpu = any(device != "cpu" for device in devices)
+    notebooks_at_once, threads = _share_out(configs, jobs, on_gpu)
+    environment = {"OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads}
+
+    singles = _single_seeds(todo)
+    seeds_at_once = min(jobs or 0, len(singles))
+    n_texts = sum(sweep.n_samples * len(seeds) for sweep, seeds in todo.items())
     with lock(out / ".study", busy):
-        with tqdm(total=total, unit=" texts", smoothing=0, disable=not total) as bar:
+        with tqdm(total=n_texts, unit=" texts", smoothing=0, disable=not n_texts) as bar:
             if singles and scheduler:
                 with on_dask(scheduler) as pool:
                     hand_out(pool, singles, bar)
-            elif jobs and min(jobs, len(singles)) > len(todo):
-                with on_this_machine(min(jobs, len(singles)), environment) as pool:
+            elif seeds_at_once > len(todo):  # a notebook per strategy would leave jobs idle
+                with on_this_machine(seeds_at_once, environment) as pool:
                     hand_out(pool, singles, bar)
-            failures = execute_all(sweeps, width, environment, bar)
-        # A strategy that failed may still hold the runs that it was to overwrite.
-        outdated = {sweep.config.name for sweep in sweeps if sweep.superseded()}
-        if {path.parent.name for path in records(out)} <= outdated:
-            return None, failures
+            failures = execute_all(sweeps, notebooks_at_once, environment, bar)
         try:
-            return write_report(out, without=outdated), failures
+            return _report(out, sweeps), failures
         except BanditError as error:  # a full disk must not hide which strategies failed
             return None, [*failures, str(error)]
 
 
+def _single_seeds(todo: dict[Sweep, list[int]]) -> list[tuple[Sweep, int]]:
+    """The seeds that can run on any worker. Those that share cached embeddings stay together."""
+    singles = []
+    for sweep, seeds in todo.items():
+        if not sweep.config.cache_embeddings:
+            singles += [(sweep, seed) for seed in seeds]
+    return singles
+
+
+def _report(out: Path, sweeps: list[Sweep]) -> pd.DataFrame | None:
+    """Write the folder's report, if it has runs to show. Returns the summary."""
+    # A strategy that failed may still hold the runs that it was to overwrite.
+    outdated = {sweep.config.name for sweep in sweeps if sweep.superseded()}
+    stored = {path.parent.name for path in records(out)}
+    if not stored - outdated:
+        return None
+    return write_report(out, without=outdated)
+
+
 def _sweeps(configs: list[Config]) -> Iterator[Sweep]:
+    """A sweep per config. Those on the same data share one reading of it."""
     datasets = {}
     for config in configs:
         key = tuple(getattr(config, name) for name in DATA_KEYS)
@@ -70,8 +90,9 @@ def _sweeps(configs: list[Config]) -> Iterator[Sweep]:
 
 def _work(sweep: Sweep) -> int:
     """Roughly the texts that a strategy embeds."""
-    again = sum(phases(PhaseSchedule(sweep.config), sweep.n_samples))
-    return len(sweep.seeds) * (sweep.n_samples + again)
+    # Each phase embeds all the texts so far again.
+    embedded_again = sum(phases(PhaseSchedule(sweep.config), sweep.n_samples))
+    return len(sweep.seeds) * (sweep.n_samples + embedded_again)
 
 
 def _share_out(configs: list[Config], jobs: int | None, on_gpu: bool) -> tuple[int, str]:
@@ -82,8 +103,13 @@ def _share_out(configs: list[Config], jobs: int | None, on_gpu: bool) -> tuple[i
     """
     cores = joblib.cpu_count(only_physical_cores=True)
     if jobs:
-        jobs = min(jobs, sum(1 if c.cache_embeddings else c.n_seeds for c in configs))
+        # Seeds that share cached embeddings are one job.
+        most_jobs = sum(1 if config.cache_embeddings else config.n_seeds for config in configs)
+        jobs = min(jobs, most_jobs)
+    elif on_gpu:
+        jobs = 1
     else:
-        fit_in_memory = max(1, int(psutil.virtual_memory().total / MEMORY_PER_JOB))
-        jobs = 1 if on_gpu else min(cores, len(configs), fit_in_memory)
-    return jobs, os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // jobs))
+        fit_in_memory = max(1, int(usable_memory() / MEMORY_PER_JOB))
+        jobs = min(cores, len(configs), fit_in_memory)
+    cores_per_job = max(1, cores // jobs)
+    return jobs, os.environ.get("OMP_NUM_THREADS") or str(cores_per_job)

@@ -1,10 +1,14 @@
 """The command line, papermill and Dask, as real processes on a very small model."""
 
+import logging
 import os
 import re
 import shutil
 import signal
+import threading
 import time
+from concurrent.futures import Future
+from logging.handlers import BufferingHandler
 from types import SimpleNamespace
 
 import joblib
@@ -21,8 +25,9 @@ from nlbandit import Config, load_runs
 from nlbandit.data import load_dataset
 from nlbandit.plumbing.files import lock
 from nlbandit.results import write_report
-from nlbandit.study import jobs, run_seeds
+from nlbandit.study import jobs, memory, run_seeds
 from nlbandit.study import strategies as planner
+from nlbandit.study.pools import Cluster
 from nlbandit.study.sweep import Sweep
 
 N_SEEDS = 8
@@ -138,7 +143,7 @@ def test_stopping_single_seeds_leaves_no_worker_behind(start, strategies, tmp_pa
 def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(
     strategies, tmp_path, monkeypatch, device, jobs, threads
 ):
-    calls, memory = [], SimpleNamespace(total=16e9, available=16e9)
+    calls, machine = [], SimpleNamespace(total=16e9, available=16e9)
 
     def execute_all(sweeps, jobs, environment, bar):
         calls.append((sum(len(sweep.missing()) for sweep in sweeps), jobs, environment))
@@ -149,16 +154,39 @@ def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "none")
     monkeypatch.setattr(planner, "try_encoders", devices)
     monkeypatch.setattr(planner, "execute_all", execute_all)
     configs = [Config.load(path, out=tmp_path) for path in strategies.glob("*.yaml")]
     planner.run_study(configs, jobs=None, scheduler=None)
     shutil.copytree(strategies / "expected" / "still", tmp_path / "still")
-    memory.available = 1e9
+    machine.available = 1e9
     planner.run_study(configs, jobs=None, scheduler=None)
     environment = {"OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads}
     assert calls == [(2 * N_SEEDS, jobs, environment), (N_SEEDS, jobs, environment)]
+
+
+@pytest.mark.parametrize(
+    ("own_groups", "caps", "n_jobs"),
+    [
+        ("0::/", {"memory.max": "max"}, 5),
+        ("0::/", {"memory.max": 7 * 10**9}, 2),
+        ("0::/job/step", {"job/memory.max": 10**9, "job/step/memory.max": "max"}, 1),
+        ("0::/job", {"other/memory.max": 10**9}, 5),
+        ("5:cpu:/\n4:memory:/docker/id", {"memory/memory.limit_in_bytes": 10**10}, 3),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": 2**63}, 5),
+    ],
+)
+def test_the_default_jobs_fit_a_containers_memory(tmp_path, monkeypatch, own_groups, caps, n_jobs):
+    for file, content in {"own": own_groups, **caps}.items():
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "ALL_GROUPS", tmp_path)
+    monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16e9))
+    assert planner._share_out([Config()] * 8, jobs=None, on_gpu=False)[0] == n_jobs
 
 
 def test_a_second_command_on_a_folder_is_refused(start, strategies):
@@ -207,6 +235,42 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(start, strategie
         code, _, stderr = finish(process)
     assert code == 0 and "failed on a worker" not in stderr
     assert_undisturbed(tmp_path / "out", strategies)
+
+
+def test_a_killed_dask_scheduler_leaves_its_seeds_to_the_notebooks(start, frozen, tmp_path):
+    pytest.importorskip("distributed", reason="Dask is an optional extra")
+    local = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--host", "127.0.0.1"]
+    file = tmp_path / "scheduler.json"
+    scheduler = start("dask", "scheduler", *local, "--port", 0, "--scheduler-file", file)
+    address = wait_for(lambda: file.exists() and re.search(r'(tcp://.+?)"', file.read_text()))[1]
+    start("dask", "worker", address, *local, "--nthreads", 1, "--no-nanny")
+    sweep = Sweep(frozen.replace(out=tmp_path, n_seeds=50), load_dataset(frozen))
+    logged = BufferingHandler(capacity=100)
+    logging.getLogger("distributed").addHandler(logged)
+    with pytest.warns(UserWarning, match="scheduler was lost"), jobs.on_dask(address) as pool:
+        threading.Timer(0.5, scheduler.kill).start()
+        jobs.hand_out(pool, [(sweep, seed) for seed in sweep.seeds], tqdm(disable=True))
+    logging.getLogger("distributed").removeHandler(logged)
+    assert not [record for record in logged.buffer if record.levelno >= logging.ERROR]
+
+
+@pytest.mark.parametrize("jobs_are", ["refused", "cancelled", "never done"])
+def test_a_lost_scheduler_is_one_warning_however_it_shows(frozen, tmp_path, jobs_are):
+    def submit(job):
+        if jobs_are == "refused":
+            raise RuntimeError("The client is closed.")
+        future = Future()
+        if jobs_are == "cancelled":
+            future.cancel()
+            future.set_running_or_notify_cancel()
+        return future
+
+    executor = SimpleNamespace(submit=submit)
+    client = SimpleNamespace(status="connecting", get_executor=lambda **_: executor)
+    sweep = Sweep(frozen.replace(out=tmp_path), load_dataset(frozen))
+    with pytest.warns(UserWarning, match="scheduler was lost. The rest runs") as caught:
+        jobs.hand_out(Cluster(client), [(sweep, 0), (sweep, 1)], tqdm(disable=True))
+    assert len(caught) == 1
 
 
 def test_plain_papermill_reuses_refuses_and_catches_a_misspelt_key(start, strategies, tmp_path):
