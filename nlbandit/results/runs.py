@@ -203,7 +203,5 @@ def _to_csv(steps: pd.DataFrame) -> bytes:
 
 
 def _from_csv(table: bytes) -> pd.DataFrame:
-    steps = pd.read_csv(
-        io.BytesIO(table), dtype={"arm": str}, keep_default_na=False, float_precision="round_trip"
-    )
+    steps = pd.read_csv(io.BytesIO(table), dtype={"arm": str}, keep_default_na=False)
     return steps.assign(arm=steps.arm.str.removeprefix("'"))

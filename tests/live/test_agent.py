@@ -33,10 +33,11 @@ def test_a_reward_that_arrives_after_a_phase_meets_the_new_encoder(training):
     early = agent.act("late parcel")
     play(agent, TEXTS[:20], LABELS[:20])
     agent.observe(early.id, 5.0)
-    found = agent.predict(TEXTS)
-    agent.bandit.rebuild()
+    twin = NeuralLinear(ARMS, training, encoder=agent.encoder)
+    history = agent.history()
+    twin.learn(history.text, history.arm, history.reward, train=False)
     assert len(agent.phases) == 1
-    assert_frame_equal(found, agent.predict(TEXTS), atol=1e-4)
+    assert_frame_equal(agent.predict(TEXTS), twin.predict(TEXTS), atol=1e-4)
 
 
 def test_a_phase_can_be_kept_out_of_a_request(training):
@@ -175,6 +176,46 @@ def test_known_labels_give_a_warm_start(make_agent, kind):
     agent, (texts, labels) = make_agent(policy="greedy", eps=0.1, **kind), tickets(400, seed=1)
     agent.learn_labels(texts[:200], labels[:200])
     assert np.mean(np.array([d.arm for d in agent.act(texts[200:])]) == labels[200:]) > 0.9
+
+
+def test_a_label_teaches_its_closest_rivals_and_no_other_arm(make_agent):
+    arms = {f"team {number}": "parcel " * number + "invoice " * (8 - number) for number in range(8)}
+    agent = make_agent(arms, prior_scale=1)
+    agent.learn_labels(["parcel"], ["team 1"])
+    assert agent.head.counts.tolist() == [0, 1, 0, 0, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("allowed", [None, ARMS[1:]])
+@pytest.mark.parametrize(
+    "change", [("add_arm", "returns"), ("remove_arm", "login"), ("remove_arm", "billing")]
+)
+def test_a_request_sent_again_gets_its_first_decision_though_the_arms_have_changed(
+    make_agent, allowed, change
+):
+    agent = make_agent()
+    first = agent.act("late parcel", id="t", allowed=allowed)
+    getattr(agent, change[0])(change[1])
+    assert agent.act("late parcel", id="t", allowed=allowed) == first
+
+
+def test_each_text_may_have_its_own_allowed_arms(make_agent):
+    agent, twin, offers = make_agent(), make_agent(), [["login"], None, ("billing", "login")]
+    one_by_one = [twin.act(text, allowed=arms) for text, arms in zip("abc", offers, strict=True)]
+    assert agent.act(list("abc"), allowed=offers) == one_by_one
+    chances = agent.predict(list("abc"), pd.Series(offers)).probability
+    assert_allclose(chances, [0, 0, 1, 1 / 3, 1 / 3, 1 / 3, 0.5, 0, 0.5], atol=1e-3)
+    with pytest.raises(BanditError, match="2 texts, 3 lists of allowed arms"):
+        agent.act(["a", "b"], allowed=offers)
+    with pytest.raises(BanditError, match="mixes arms with lists"):
+        agent.act(["a", "b"], allowed=["login", ["billing"]])
+
+
+def test_a_presets_name_serves_as_a_config(tmp_path):
+    for _ in range(2):
+        with NeuralLinear.open(tmp_path, ARMS, "adaptive", encoder=Words()) as agent:
+            assert agent.config == Config.load("adaptive")
+    with pytest.raises(BanditError, match="a Config or a preset's name"):
+        NeuralLinear(ARMS, {"eps": 2})
 
 
 def test_two_threads_lose_no_reward(training):

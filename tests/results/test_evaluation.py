@@ -125,6 +125,28 @@ def test_the_interval_allows_for_unlikely_choices_that_the_log_missed(make_agent
     assert evaluate(agent, log).ci_low < 0.8
 
 
+def test_the_reward_model_answers_where_the_log_has_next_to_no_weight(make_agent):
+    """Arm a earns 1 on parcels alone. Its own rows alone would give 1/3."""
+    agent = make_agent(["a", "b"], policy="greedy", eps=0.01)
+    agent.learn(["late parcel", "my invoice"], ["a", "a"], [1, 1])
+    rows = [("late parcel", "a", 1), ("my invoice", "a", 0), ("late parcel", "b", 0)] * 40
+    log = pd.DataFrame(rows, columns=["text", "arm", "reward"]).assign(probability=1)
+    with pytest.warns(UserWarning):
+        assert evaluate(agent, log).value == pytest.approx(2 / 3, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("reward", [0, 1])
+def test_an_estimate_lies_among_the_rewards(make_agent, reward):
+    agent = make_agent(["a", "b"], policy="greedy", prior_reward=0.5)
+    texts = tickets(20)[0]
+    agent.learn(texts, ["a"] * 20, [1] * 20)
+    rows = [("a", 0.01, reward)] * 3 + [("b", 0.99, 1 - reward)] * 17
+    log = pd.DataFrame(rows, columns=["arm", "probability", "reward"]).assign(text=texts)
+    estimate = evaluate(agent, log)
+    assert 0 <= estimate.ci_low <= estimate.value == reward <= estimate.ci_high <= 1
+
+
 def test_warnings(make_agent, candidate):
     with pytest.warns(UserWarning, match="covers this agent's choices poorly"):
         evaluate(candidate, logged(make_agent(policy="greedy")))

@@ -53,6 +53,7 @@ def test_embedding_ahead_gives_the_choices_and_beliefs_of_a_live_agent(training)
     assert [texts[i] for i in steps.sample_id] == ahead.history().text.tolist()
     chances = [decision.probability for decision in decisions]
     assert ahead.history().probability.tolist() == pytest.approx(chances, abs=1e-3)
+    assert steps[["probability", "mean"]].equals(ahead.history()[["probability", "mean"]])
 
 
 def test_strategies_that_share_a_seed_agree_until_one_trains(training, frozen):

@@ -168,6 +168,44 @@ def test_a_saved_agent_continues_exactly_even_with_tuning_held_back(preset, tmp_
     assert_same(first, second)
 
 
+def test_hope_lifts_the_level_to_the_middle_of_the_rewards_where_noise_is_low():
+    z, arms, rewards = samples(720, noise=0)
+    levels = []
+    for hope in (0, 0.5, 1):
+        head = AdaptiveHead(CONFIG, hope)
+        head.reset(np.zeros((3, 12)))
+        head.update(z, arms, rewards)
+        levels.append(head.tune(720)["prior_reward"])
+    assert levels[0] < 0.4 and levels[2] == pytest.approx(0.5, abs=0.01)
+    assert levels[1] == pytest.approx((levels[0] + levels[2]) / 2)
+
+
+@pytest.mark.parametrize("reward", [1e200, -1e200, 0.1])
+def test_equal_rewards_of_any_size(reward):
+    learner = agent()
+    for text in tickets(30)[0]:
+        learner.observe(learner.act(text).id, reward)
+    assert learner.tunings[-1]["prior_reward"] == pytest.approx(reward, abs=0.3)
+
+
+def test_tuning_after_known_labels_does_not_depend_on_the_order_of_the_arms():
+    tunings = []
+    for arms in (ARMS, ARMS[::-1]):
+        learner = agent(arms=arms)
+        learner.learn_labels(*tickets(50))
+        tunings.append(learner.tunings[-1])
+    assert tunings[0] == pytest.approx(tunings[1], rel=1e-4)
+
+
+def test_one_right_arm_teaches_only_where_a_miss_teaches_as_much_as_a_hit():
+    with pytest.warns(UserWarning, match="one_right_arm has no effect"):
+        three = agent(one_right_arm=True)
+    assert play(three, *tickets(50)) == play(agent(), *tickets(50))
+    two = agent(arms=ARMS[:2], one_right_arm=True)
+    play(two, *tickets(50))
+    assert two.head.counts.tolist() == [50, 50]
+
+
 def test_hope_is_checked():
     with pytest.raises(BanditError, match="hope is a share"):
         agent(head_options={"hope": 5})

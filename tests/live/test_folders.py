@@ -1,0 +1,137 @@
+"""Files that are not ours to destroy, and folders that are damaged or read-only."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from enum import Enum
+from pathlib import Path, PureWindowsPath
+from urllib.parse import urlsplit
+
+import pytest
+from helpers import ARMS, Words, assert_same, play, tickets
+
+from nlbandit import BanditError, NeuralLinear
+from nlbandit.live import database
+
+TEXTS, LABELS = tickets(20)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def sql(folder, script):
+    with closing(sqlite3.connect(folder / "log.sqlite")) as connection:
+        connection.executescript(script)
+
+
+def saved(folder):
+    agent = NeuralLinear(ARMS, encoder=Words())
+    play(agent, TEXTS, LABELS)
+    agent.save(folder)
+    return agent
+
+
+def spoil(folder, how):
+    path = folder / "log.sqlite"
+    if how == "table":
+        return sql(folder, "DROP TABLE phases")
+    content = path.read_bytes()
+    changed = content.replace(TEXTS[0].encode(), TEXTS[0].upper().encode())
+    path.write_bytes({"cut": content[:-3], "header": b"x" + content[1:], "row": changed}[how])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda folder: sql(folder, "CREATE TABLE entries (note); INSERT INTO entries VALUES (1)"),
+        lambda folder: sql(folder, "PRAGMA journal_mode=WAL; CREATE TABLE visits (note)"),
+        lambda folder: (folder / "log.sqlite").write_text("my notes " * 100),
+        lambda folder: (folder / "agent.json").write_text('{"name": "my chat agent"}'),
+        lambda folder: (folder / "agent.json").write_text('{"format": 2, "name": "mine"}'),
+        lambda folder: (folder / "agent.json").write_text("// not even JSON"),
+    ],
+)
+def test_someone_elses_file_is_refused_and_nothing_changes(tmp_path, write):
+    write(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(BanditError, match="not an agent's"):
+        NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    with pytest.raises(BanditError, match="not an agent's"):
+        NeuralLinear(ARMS, encoder=Words()).save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("how", ["cut", "header", "row", "table"])
+def test_saving_over_a_damaged_log_keeps_it_and_the_users_backup(tmp_path, how):
+    agent = saved(tmp_path)
+    spoil(tmp_path, how)
+    damaged = (tmp_path / "log.sqlite").read_bytes()
+    (tmp_path / "log.sqlite.bak").write_text("mine")
+    with pytest.warns(UserWarning, match="`forget` cannot reach") as caught:
+        agent.save(tmp_path)
+    (aside,) = tmp_path.glob("damaged-*")
+    assert aside.read_bytes() == damaged and aside.name in str(caught[0].message)
+    assert (tmp_path / "log.sqlite.bak").read_text() == "mine"
+    assert_same(NeuralLinear.load(tmp_path, encoder=Words()), agent)
+
+
+@pytest.mark.parametrize("how", ["cut", "header", "row", "table"])
+def test_a_damaged_log_without_its_manifest_is_not_replaced_by_a_new_agent(tmp_path, how):
+    saved(tmp_path)
+    spoil(tmp_path, how)
+    (tmp_path / "agent.json").unlink()
+    before = contents(tmp_path)
+    with pytest.raises(BanditError, match="damaged"):
+        NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    assert contents(tmp_path) == before
+
+
+def test_an_error_of_sqlites_that_is_no_damage_is_not_called_that(tmp_path):
+    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    sql(tmp_path, "CREATE TRIGGER mine AFTER INSERT ON entries BEGIN SELECT no_such(1); END")
+    with pytest.raises(BanditError, match=r"^Cannot use .*no_such"):
+        agent.act("a")
+
+
+def test_nothing_is_written_that_cannot_be_read_back(tmp_path, monkeypatch):
+    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    member = Enum("Canned", {"LATE": "late parcel"}, type=str).LATE  # prints as Canned.LATE
+    agent.observe(agent.act(member, id=member).id, -0.0)
+    monkeypatch.setattr("nlbandit.live.choices.choose", lambda *_: (0, float("nan")))
+    with pytest.raises(BanditError, match="Cannot store NaN"):
+        agent.act("a")
+    history = NeuralLinear.load(tmp_path, encoder=Words()).history()
+    assert history[["id", "text"]].values.tolist() == [["late parcel"] * 2]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("left_out", [["*-shm"], ["*-shm", "*-wal"]])
+def test_an_agent_that_was_not_closed_loads_from_a_read_only_copy(tmp_path, left_out):
+    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    play(agent, TEXTS, LABELS)
+    if "*-wal" in left_out:
+        sql(tmp_path, "PRAGMA wal_checkpoint(TRUNCATE)")
+    with tempfile.TemporaryDirectory() as scratch:  # unlike `tmp_path`, others may enter it
+        Path(scratch).chmod(0o755)
+        ignore = shutil.ignore_patterns(*left_out)
+        copy = shutil.copytree(tmp_path, Path(scratch, "copy"), ignore=ignore)
+        for path in [*copy.iterdir(), copy]:
+            path.chmod(0o555)
+        child = os.fork()
+        if child == 0:
+            try:
+                if os.geteuid() == 0:  # root may write anywhere
+                    os.setuid(65534)
+                os._exit(len(NeuralLinear.load(copy, encoder=Words()).history()))
+            finally:
+                os._exit(1)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 20
+
+
+def test_a_windows_share_has_no_host_in_its_uri():
+    share = urlsplit(database.uri(PureWindowsPath(r"\\server\share\my agent\log.sqlite")))
+    assert (share.netloc, share.path) == ("", "//server/share/my%20agent/log.sqlite")
+    assert database.uri(PureWindowsPath(r"C:\a\log.sqlite")) == "file:///C:/a/log.sqlite"
