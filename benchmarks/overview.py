@@ -10,7 +10,10 @@ from nlbandit.plumbing.paramfiles import STRATEGIES
 from nlbandit.results.stats import by_name, interval
 
 FIGURES = Path(__file__).parents[1] / "figures"
-PRESETS = {"tiny_tuned": "BERT-tiny, trained better", "best": "frozen e5-small"}
+PRESETS = {
+    "tiny_tuned": "BERT-tiny, new head settings,\npooling and training",
+    "best": "frozen e5-small",
+}
 FIRST = 100  # earlier averages swing too widely to draw
 
 

@@ -1,4 +1,4 @@
-# The lowest regret on reviews: a frozen encoder that was pretrained to compare texts.
+# For reviews: a frozen encoder that was pretrained to compare texts.
 name: best
 encoder: intfloat/e5-small-v2
 prefix: "query: " # as in its pretraining

@@ -1,4 +1,4 @@
-# The original's BERT-tiny, trained better, in less time than often_network.
+# The original's BERT-tiny, read, explored and trained better, in less time than often_network.
 name: tiny_tuned
 
 # Read more of a review, mostly its end, where the verdict is. Let every token count.

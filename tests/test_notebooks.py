@@ -26,19 +26,27 @@ def test_each_exercise_has_a_solution_and_widgets_are_announced(path):
     code = [cell.source for cell in cells if cell.cell_type == "code"]
     assert len(exercises) in (2, 3)
     assert [source[2] for source in code if re.match(r"# \d\.", source)] == exercises
+    for cell in cells:
+        if cell.cell_type == "code" and re.match(r"# \d\.", cell.source):
+            assert cell.metadata.jupyter.source_hidden
+            assert [output.data["text/html"][:9] for output in cell.outputs] == ["<details>"]
     assert any("@interact" in source for source in code)
     assert "alive once" in prose(path)
 
 
 @each_notebook
 def test_links_lead_somewhere(path):
-    for target, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", prose(path)):
+    """To a page, and never to a section: JupyterLab would open that at the page's top."""
+    for target in re.findall(r"\]\((?!http)([^)]+)\)", prose(path)):
         assert (path.parent / target).exists(), target
-        if heading:
-            headings = re.findall(r"^#+ (.*)", (path.parent / target).read_text(), re.M)
-            assert heading.lower() in [
-                re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings
-            ]
+
+
+def test_the_whole_algorithm_is_one_short_cell():
+    cells = nbformat.read(ROOT / "notebooks" / "03_strategies.ipynb", 4).cells
+    (place,) = [place for place, cell in enumerate(cells) if "def neural_linear" in cell.source]
+    assert len(cells[place].source.splitlines()) <= 60
+    check = "The same choice on 500 of 500 reviews. The same losses: True.\n"
+    assert cells[place + 2].outputs[0].text == check  # which nbval holds against a fresh run
 
 
 def test_a_readers_own_file_goes_through_the_printed_command(start, tmp_path):

@@ -30,6 +30,11 @@ COLOURS = {
     "router": "#56B4E9",
     "adaptive": "#882255",
     "adaptive_drift": "#999933",
+    # The control with equal steps has a hue of its own, darker for more phases.
+    "frozen": "#B0B0B0",
+    "rarely": "#D4A6F0",
+    "sometimes": "#9350D8",
+    "often": "#3F007D",
 }
 OTHERS = ["#332288", "#CC6677", "#117733", "#DDCC77", "#44AA99"]
 DASHES = ["-", "--", ":", "-."]

@@ -22,6 +22,8 @@ PROGRESS_FILE = "NLBANDIT_PROGRESS"
 # Here it says which data and code it checked, since a kernel may start hours later.
 FINGERPRINT = "NLBANDIT_FINGERPRINT"
 
+MEASURES = ("regret", "reward", "trained", "probability", "mean")  # what a report can draw
+
 
 class Sweep:
     """One strategy's seeds. All use one reading of the data and of the user's own parts."""
@@ -61,7 +63,7 @@ class Sweep:
             old = self.superseded()
             if old:
                 # First what was drawn from them, which would otherwise pass for the new results.
-                for pattern in (*REPORT, "summary.tex", "regret_by_*.png", f"{run.name}.ipynb"):
+                for pattern in (*REPORT, *_figures(), "summary.tex", f"{run.name}.ipynb"):
                     for path in self.out.glob(pattern):
                         path.unlink(missing_ok=True)
                 for path in old:
@@ -125,6 +127,14 @@ def player(
         return run
 
     return lambda *call, **named: context.run(play, *call, **named)
+
+
+def _figures() -> list[str]:
+    """Patterns for every figure that `nlbandit report` may have drawn."""
+    names = ["loss"]
+    for measure in MEASURES:
+        names += [f"average_{measure}", f"cumulative_{measure}", f"{measure}_by_*"]
+    return [f"{name}.{format}" for name in names for format in ("png", "pdf", "svg")]
 
 
 def _report(played: int, bar: tqdm) -> None:

@@ -24,7 +24,7 @@ def test_on_a_nearly_full_disk_it_raises_and_has_not_happened(tmp_path):
     agent = NeuralLinear.open(tmp_path, encoder=Words())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (45_000, limits[1]))  # room for a deletion alone
+    resource.setrlimit(resource.RLIMIT_FSIZE, (33_000, limits[1]))  # room to delete, not to undo
     try:
         with pytest.raises(BanditError, match="Cannot use"):
             agent.forget(7)
