@@ -20,13 +20,14 @@ REPEATS = 200
 def aged(config: Config, encoder: TransformerEncoder, known: "Known", n: int) -> NeuralLinear:
     """An agent that has made `n` decisions and had their rewards, in batches to save time."""
     agent = NeuralLinear(sorted({label for _, label in known.tickets}), config, encoder=encoder)
-    agent.encoder, tickets = known, cycle(known.tickets)
+    tickets = cycle(known.tickets)
+    agent.bandit.encoder = known  # behind the agent's back, or it would embed its samples again
     for _ in range(n // 500):
         texts, labels = zip(*islice(tickets, 500), strict=True)
         decisions = agent.act(texts)
         rewards = [d.arm == label for d, label in zip(decisions, labels, strict=True)]
         agent.observe([d.id for d in decisions], rewards)
-    agent.encoder = encoder
+    agent.bandit.encoder = encoder
     return agent
 
 
