@@ -24,14 +24,16 @@ from nlbandit.protocols import Floats
 from nlbandit.results import Run
 
 TUNING = Path(__file__).with_name("tuning") / "vowpal_wabbit_embeddings.csv"
-ADAPTIVE, STRETCH = Config.load("adaptive"), 250
+ADAPTIVE = Config.load("adaptive")
+STRETCH = 250
 POLICIES = ["greedy", "epsilon_greedy", "squarecb", "thompson"]  # `adaptive` itself is UCB
 AGENTS = {name: Config.load(name) for name in ("adaptive", "adaptive_drift", "router")}
 AGENTS |= {policy: ADAPTIVE.replace(name=policy, policy=policy) for policy in POLICIES}
 AGENTS["no_hope"] = AGENTS["greedy"].replace(name="no_hope", head_options={"hope": 0})
 
 MAIN = ["topics", "teams", "clicks", "models"]
-MOVED, CHECKS = ["moved", "moved_corrected"], ["imdb", "uneven"]
+MOVED = ["moved", "moved_corrected"]
+CHECKS = ["imdb", "uneven"]
 PARTS = {
     "presets": [*product([*MAIN, "corrected"], ["adaptive"]), *product(MOVED, ["adaptive_drift"])],
     "fixed": list(product([*MAIN, *CHECKS], ["nearest_name", "best_single_arm"])),
@@ -77,11 +79,14 @@ def vowpal_wabbit(stream: Stream, z: Floats, names: Floats, **settings: Any) -> 
     workspace = vowpalwabbit.Workspace(
         f"--cb_explore_adf --cb_type mtr -q ua -b 18 --quiet {options}"
     )
-    level, unit, all_matches = settings["level"], settings["match"], z @ (names - names.mean(0)).T
+    level = settings["level"]
+    unit = settings["match"]
+    all_matches = z @ (names - names.mean(0)).T
     if settings["centre"]:
         z = z - z.mean(axis=0)
     template = "shared |u " + " ".join(f"{i}:%.4f" for i in range(z.shape[1]))
-    rng, chosen = np.random.default_rng(stream.seed), []
+    rng = np.random.default_rng(stream.seed)
+    chosen = []
 
     # It has no prior mean, so it is first taught that a better match earns more.
     for match in rng.uniform(-0.5, 0.5, 1000):
@@ -99,7 +104,9 @@ def vowpal_wabbit(stream: Stream, z: Floats, names: Floats, **settings: Any) -> 
 
 
 def baseline(name: str, stream: Stream, cached: CachedEncoder, **settings: Any) -> Run:
-    started, cpu_started, z = time.perf_counter(), time.process_time(), cached.embed(stream.texts)
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    z = cached.embed(stream.texts)
     names = cached.embed([ADAPTIVE.describe(arm) for arm in stream.arms])
     if name == "vowpal_wabbit":
         chosen = vowpal_wabbit(stream, z, names, **settings)
@@ -113,16 +120,19 @@ def baseline(name: str, stream: Stream, cached: CachedEncoder, **settings: Any) 
 
 def tune() -> None:
     """For each task: half the trials at random, then one or two changes to the best so far."""
-    rows, rng = [], np.random.default_rng(0)
+    rows = []
+    rng = np.random.default_rng(0)
     for task in MAIN:
-        stream, cached = tasks.stream(task, 0, "tune"), encoder_of(task, "tune")
+        stream = tasks.stream(task, 0, "tune")
+        cached = encoder_of(task, "tune")
         tried: dict[tuple[Any, ...], float] = {}
         while len(tried) < TRIALS:
             settings = {key: values[rng.integers(len(values))] for key, values in SEARCH.items()}
             if len(tried) >= TRIALS / 2:
                 best = dict(zip(SEARCH, min(tried, key=tried.__getitem__), strict=True))
                 settings = best | {key: settings[key] for key in rng.choice(list(SEARCH), 2)}
-            if (trial := tuple(settings.values())) not in tried:
+            trial = tuple(settings.values())
+            if trial not in tried:
                 tried[trial] = baseline("vowpal_wabbit", stream, cached, **settings).avg_regret
                 rows.append({"task": task, **settings, "avg_regret": round(tried[trial], 4)})
                 print(*rows[-1].values(), flush=True)
@@ -130,7 +140,8 @@ def tune() -> None:
 
 
 def play(task: str, name: str, seed: int) -> Run:
-    stream, cached = tasks.stream(task, seed), encoder_of(task, "report")
+    stream = tasks.stream(task, seed)
+    cached = encoder_of(task, "report")
     if name in AGENTS:
         return simulate(NeuralLinear(stream.arms, AGENTS[name], seed, encoder=cached), stream)
     if name != "vowpal_wabbit":
@@ -151,10 +162,13 @@ def report(out: Path, seeds: int, parts: list[str]) -> None:
 
 def publish(out: Path, target: Path) -> None:
     """A row per run, and curves and settings over the seeds. Every step would take megabytes."""
-    rows, curves, tunings = [], [], []
+    rows = []
+    curves = []
+    tunings = []
     for task in sorted(path.name for path in out.iterdir()):
         for run in load_runs(out / task):
-            key, steps = {"task": task, "name": run.name, "seed": run.seed}, run.steps
+            key = {"task": task, "name": run.name, "seed": run.seed}
+            steps = run.steps
             rows.append(key | {"avg_regret": run.avg_regret, "avg_reward": run.avg_reward})
             rows[-1]["cpu_seconds"] = round(run.info["cpu_seconds"], 1)
             steps = steps.assign(

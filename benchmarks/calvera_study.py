@@ -134,7 +134,8 @@ def play(job: dict[str, Any]) -> dict[str, Any]:
             accelerator="cpu",
             barebones=True,
         ).fit(bandit)
-    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    seconds = time.perf_counter() - started
+    cpu_seconds = time.process_time() - cpu_started
     return {"arms": arms, "seconds": seconds, "cpu_seconds": cpu_seconds}
 
 

@@ -29,16 +29,16 @@ ARMS = [f"team {number}" for number in range(77)]
 
 def timings(scratch: Path, preset: str = "adaptive") -> None:
     stream = load_stream(Config(dataset="banking77", n_samples=2000 + REPEATS))
-    config, tickets = (
-        Config.load(preset, device="cpu"),
-        [*zip(stream.texts, stream.labels, strict=True)],
-    )
+    config = Config.load(preset, device="cpu")
+    tickets = [*zip(stream.texts, stream.labels, strict=True)]
     encoder = TransformerEncoder(config)
-    known, fresh = Known(encoder, tickets[:2000]), tickets[2000:]
+    known = Known(encoder, tickets[:2000])
+    fresh = tickets[2000:]
 
     agents = []
     for age in (5000, 50_000):
-        agents.append(agent := aged(config, encoder, known, age))
+        agent = aged(config, encoder, known, age)
+        agents.append(agent)
         agent.save(scratch / str(age))
         agents.append(NeuralLinear.open(scratch / str(age)))
     print("The agents are aged. From here on the machine must be idle.", flush=True)
@@ -85,14 +85,17 @@ def same(agent: NeuralLinear, twin: NeuralLinear) -> bool:
 
 
 def kills(scratch: Path, n_kills: str = "200") -> None:
-    config, rng = Config(policy="epsilon_greedy"), random.Random(0)
+    config = Config(policy="epsilon_greedy")
+    rng = random.Random(0)
     in_flight = total = 0
     for kill in range(int(n_kills)):
         if kill % 10 == 0:  # so that some kills hit the folder's creation
-            folder, done = scratch / str(kill), 0
+            folder = scratch / str(kill)
+            done = 0
             twin = NeuralLinear(ARMS, config, encoder=Hashed())
         receipts, sender = os.pipe()
-        if (child := os.fork()) == 0:
+        child = os.fork()
+        if child == 0:
             agent = NeuralLinear.open(folder, ARMS, config, encoder=Hashed())
             for number in count(done):
                 call(agent, number)
@@ -106,13 +109,15 @@ def kills(scratch: Path, n_kills: str = "200") -> None:
             sys.exit(f"Before kill {kill}, the agent failed by itself.")
         with os.fdopen(receipts, "rb") as pipe:
             acknowledged += len(pipe.read())
-        for number in range(done, done := done + acknowledged):
+        for number in range(done, done + acknowledged):
             call(twin, number)
+        done += acknowledged
         total += acknowledged
         with NeuralLinear.open(folder, ARMS, config, encoder=Hashed()) as agent:
             if not same(agent, twin):  # then the call in flight must have happened, and whole
                 call(twin, done)
-                done, in_flight = done + 1, in_flight + 1
+                done += 1
+                in_flight += 1
             if not same(agent, twin):
                 sys.exit(f"Kill {kill} lost a call, or counted one twice.")
     print(f"{n_kills} kills among {total} acknowledged calls: none lost, none counted twice.")

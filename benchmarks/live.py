@@ -35,7 +35,9 @@ class Known:
     """Embeds the tickets once. Each repeat is jittered, so that a kernel head takes it as new."""
 
     def __init__(self, encoder: TransformerEncoder, tickets: list[tuple[str, str]]) -> None:
-        self.encoder, self.tickets, texts = encoder, tickets, [text for text, _ in tickets]
+        self.encoder = encoder
+        self.tickets = tickets
+        texts = [text for text, _ in tickets]
         self.rows = dict(zip(texts, encoder.embed(texts), strict=True))
         self.rng = torch.Generator().manual_seed(0)
 
@@ -75,7 +77,8 @@ def main() -> None:
         encoder = TransformerEncoder(config)
         arms = [stream.arms[stream.arms.index(label) % n_arms] for label in stream.labels]
         tickets = list(zip(stream.texts, arms, strict=True))
-        known, fresh = Known(encoder, tickets[:5000]), tickets[5000:]
+        known = Known(encoder, tickets[:5000])
+        fresh = tickets[5000:]
         ages = [5000] if changes else [5000, 50_000]
         agents = [aged(config, encoder, known, age) for age in ages]
         works = [

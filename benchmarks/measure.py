@@ -26,12 +26,15 @@ def study(*arguments: str, threads: int | None = None) -> tuple[float, float, fl
     """Run `nlbandit study`. Returns its seconds, and the peak GB of one job and of everything."""
     command = [sys.executable, "-c", "from nlbandit.cli import main; main()", "study", *arguments]
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    started, job, total = time.perf_counter(), 0, 0
+    started = time.perf_counter()
+    job = 0
+    total = 0
     process = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             jobs = [child.memory_info().rss for child in process.children()]
-            job, total = max([job, *jobs]), max(total, process.memory_info().rss + sum(jobs))
+            job = max([job, *jobs])
+            total = max(total, process.memory_info().rss + sum(jobs))
         time.sleep(0.25)
     if process.returncode:
         sys.exit(f"nlbandit study {' '.join(arguments)} failed.")

@@ -18,7 +18,8 @@ class PlainEncoder:
 
     def __init__(self, config: Config, padding: str = "max_length") -> None:
         self.model, self.tokenizer = load_pretrained(config)
-        self.config, self.padding = config, padding
+        self.config = config
+        self.padding = padding
 
     def embed(self, texts: Sequence[str]) -> Floats:
         with torch.inference_mode():
@@ -34,7 +35,8 @@ class PlainEncoder:
                 truncation=True,
                 return_tensors="pt",
             )
-            states, mask = self.model(**inputs).last_hidden_state, inputs.attention_mask[..., None]
+            states = self.model(**inputs).last_hidden_state
+            mask = inputs.attention_mask[..., None]
             first = self.config.pooling == "cls"
             yield rows, states[:, 0] if first else (states * mask).sum(1) / mask.sum(1)
 
@@ -57,10 +59,8 @@ class OnnxMiniLM:
 
     def embed(self, texts: Sequence[str]) -> Floats:
         encoded = self.tokenizer.encode_batch_fast(texts)
-        ids, mask = (
-            np.array([e.ids for e in encoded]),
-            np.array([e.attention_mask for e in encoded]),
-        )
+        ids = np.array([e.ids for e in encoded])
+        mask = np.array([e.attention_mask for e in encoded])
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         (states,) = self.session.run(None, inputs)
         return (mask[:, None].astype(np.float32) @ states)[:, 0] / mask.sum(1, keepdims=True)

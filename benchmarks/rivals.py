@@ -34,7 +34,8 @@ def vw_options(explore: list[str], estimators: list[str], rates: list[float]) ->
     return [f"{e} --cb_type {kind} -l {r}" for e in explore for kind in estimators for r in rates]
 
 
-GREEDY, SQUARE_CB = "--epsilon 0", "--squarecb --gamma_scale 1000"
+GREEDY = "--epsilon 0"
+SQUARE_CB = "--squarecb --gamma_scale 1000"
 GRIDS: dict[str, dict[str, Any]] = {
     "imdb": {
         "vowpal_wabbit": {
@@ -68,7 +69,9 @@ GRIDS: dict[str, dict[str, Any]] = {
 
 
 def play(name: str, settings: dict[str, Any], stream: Stream) -> Run:
-    started, cpu_started, arms = time.perf_counter(), time.process_time(), []
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    arms = []
     rival = RIVALS[name](stream.arms, stream.seed, **settings)
     for text, label in zip(stream.texts, stream.labels, strict=True):
         arms.append(stream.arms[rival.act(text)])
@@ -78,7 +81,8 @@ def play(name: str, settings: dict[str, Any], stream: Stream) -> Run:
 
 
 def tune(dataset: str) -> None:
-    stream, rows = load_stream(Config(dataset=dataset, split="tune")), []
+    stream = load_stream(Config(dataset=dataset, split="tune"))
+    rows = []
     for name, grid in GRIDS[dataset].items():
         for settings in ParameterGrid(grid):
             rows.append((name, json.dumps(settings), play(name, settings, stream).avg_regret))
@@ -96,9 +100,11 @@ def word_rivals(dataset: str, streams: list[Stream]) -> Iterator[Run]:
 def yardsticks(dataset: str, streams: list[Stream]) -> Iterator[Run]:
     """With the preset's encoder: no learning at all, and learning from every label."""
     config = PRESETS[dataset].replace(dataset=dataset)
-    data, arms = load_dataset(config), np.array(streams[0].arms)
+    data = load_dataset(config)
+    arms = np.array(streams[0].arms)
     ids = data.ids("report")
-    texts, labels = data.pool("report"), [data.labels[i] for i in ids]
+    texts = data.pool("report")
+    labels = [data.labels[i] for i in ids]
     encoder = CachedEncoder(TransformerEncoder(config), texts)
     z = encoder.embed(texts)
 

@@ -18,7 +18,8 @@ NAMES = ["no_initial", "rare_network", "tiny_tuned"]
 
 def work(run: Run) -> dict[str, int]:
     """Texts that went through the encoder: each once, all again after each phase, and in steps."""
-    phases, batch_size = run.info["phases"], Config(**run.info["parameters"]).batch_size
+    phases = run.info["phases"]
+    batch_size = Config(**run.info["parameters"]).batch_size
     return {
         "embedded": len(run.steps) + sum(phase["after"] for phase in phases),
         "trained_on": sum(len(p["losses"]) * min(batch_size, p["after"]) for p in phases),

@@ -24,7 +24,9 @@ CONFIG = Config.load("often_network", device="cpu")
 
 
 def embed() -> None:
-    texts, plain, ours = load_stream(CONFIG).texts, PlainEncoder(CONFIG), TransformerEncoder(CONFIG)
+    texts = load_stream(CONFIG).texts
+    plain = PlainEncoder(CONFIG)
+    ours = TransformerEncoder(CONFIG)
     unseen = texts[:1000]  # `embed` keeps nothing, so every repeat tokenises them again
     gap = np.abs(plain.embed(unseen) - ours.embed(unseen)).max()
     slow, fast = side_by_side(lambda: plain.embed(unseen), lambda: ours.embed(unseen), repeats=3)
@@ -39,7 +41,8 @@ def embed() -> None:
 
 def matmul_peak(size: int = 2048) -> float:
     """The best of PyTorch's default, oneDNN and NumPy on one large product, in FLOP/s."""
-    a, b = torch.rand(size, size), torch.rand(size, size)
+    a = torch.rand(size, size)
+    b = torch.rand(size, size)
     products = [lambda: a @ b, lambda: a.numpy() @ b.numpy()]
     if torch.backends.mkldnn.is_available():
         products.insert(0, partial(torch.nn.functional.linear, a.to_mkldnn(), b.to_mkldnn()))
@@ -47,10 +50,12 @@ def matmul_peak(size: int = 2048) -> float:
 
 
 def step() -> None:
-    texts, rng = load_stream(CONFIG).texts[:100], np.random.default_rng(0)
+    texts = load_stream(CONFIG).texts[:100]
+    rng = np.random.default_rng(0)
     targets = np.where(rng.random((100, 1)) < 0.5, [np.nan, 1], [0, np.nan])
     weights = rng.uniform(-1, 1, (2, 129)) / 128**0.5
-    works, gradients = [], []
+    works = []
+    gradients = []
     for encoder in (PlainEncoder(CONFIG), TransformerEncoder(CONFIG)):
         trainer = Trainer(encoder, CONFIG.replace(max_steps=1), np.random.default_rng(0))
         trainer.outputs = dict(zip("ab", weights, strict=True))
@@ -66,7 +71,8 @@ def step() -> None:
 
 def int8() -> None:
     config = Config.load("router", max_length=256, device="cpu")
-    questions, reviews = load_stream(config).texts, load_stream(CONFIG).texts
+    questions = load_stream(config).texts
+    reviews = load_stream(CONFIG).texts
     encoders = {
         "plain": PlainEncoder(config, padding="longest"),
         "ONNX Runtime's int8": OnnxMiniLM(config),
@@ -94,7 +100,8 @@ def int8() -> None:
 def decide(n_samples: int) -> None:
     """The last 300 decisions of a stream, each in turn with the encoder alone on the same text."""
     stream = load_stream(Config.load("adaptive", dataset="banking77", dtype="int8"))
-    agent, seconds = NeuralLinear(stream.arms, stream.config), []
+    agent = NeuralLinear(stream.arms, stream.config)
+    seconds = []
 
     def play(text: str, label: str) -> None:
         decision = agent.act(text)
@@ -109,7 +116,8 @@ def decide(n_samples: int) -> None:
 
 def layers() -> None:
     """A phase and its rebuild, with every layer of MiniLM training and with the last alone."""
-    stream, seconds = load_stream(Config.load("router", n_samples=600)), []
+    stream = load_stream(Config.load("router", n_samples=600))
+    seconds = []
     for n_trainable in (None, 1):
         changes = {"train_at": [300, 600], "passes": 1, "batch_size": 32}
         config = stream.config.replace(trainable_layers=n_trainable, **changes)
@@ -168,7 +176,8 @@ def main() -> None:
             "often": partial(often, args.samples),
             "jobs": partial(jobs, Path(scratch)),
         }
-        if unknown := set(args.rows) - set(rows):
+        unknown = set(args.rows) - set(rows)
+        if unknown:
             parser.error(f"unknown rows: {', '.join(unknown)}")
         features = np._core._multiarray_umath.__cpu_features__
         has = [name for name in ("AVX2", "AVX512F", "AVX512VNNI", "ASIMDDP") if features.get(name)]

@@ -36,7 +36,9 @@ SCORES = {
     "mmlu_test.json": "e560163c00f717a23da5781cf7b76a4050abed0cd75b2244df3fc23d46ea379b",
     "mmlu_train.json": "f07315933421304572fde4a2751c131757a7a3913ad5dad302390d4ee00e5d7d",
 }
-TEAMS, MOVE_AFTER, MOVED_LENGTH = 8, 4000, 7000
+TEAMS = 8
+MOVE_AFTER = 4000
+MOVED_LENGTH = 7000
 KEYS: dict[str, dict[str, float]] = {
     "clicks": {"click_if_right": 0.5, "click_if_wrong": 0.05},
     "corrected": {"corrections": 1},
@@ -59,7 +61,8 @@ def regrouped(teams: np.ndarray, source: str) -> Dataset:
 def models(split: str) -> Dataset:
     """What each of seven language models scored. The training files are the tuning split."""
     folder = Path(os.environ.get("NLBANDIT_DATA") or cache_folder()) / "llm_scores"
-    texts, table = [], []
+    texts = []
+    table = []
     for name, digest in SCORES.items():
         if name.endswith("train.json" if split == "tune" else "test.json"):
             path = pooch.retrieve(SCORES_URL + name, digest, name, folder)
@@ -89,7 +92,8 @@ def recommend(split: str) -> Dataset:
 
 def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
     """A stream in which three common topics change team, and which of its texts are theirs."""
-    rng, tuning = np.random.default_rng(seed), config.split == "tune"
+    rng = np.random.default_rng(seed)
+    tuning = config.split == "tune"
     # The report split is 331 texts short of the stream's length, so it draws on all of Banking77.
     config = config if tuning else config.replace(split="all", n_samples=MOVED_LENGTH)
     before = rng.permutation(len(topics().arms)) % TEAMS
@@ -130,7 +134,8 @@ def stream(task: str, seed: int, split: str = "report") -> Stream:
 
 def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    teams, moving = regrouped(np.arange(77) % TEAMS, "teams"), stream("moved", seed=0)
+    teams = regrouped(np.arange(77) % TEAMS, "teams")
+    moving = stream("moved", seed=0)
     for name, data in {"teams": teams, "moved": moving}.items():
         table = pd.DataFrame({"text": data.texts, "label": data.labels})
         table.to_csv(folder / f"{name}.csv", index=False)

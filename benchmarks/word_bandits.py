@@ -31,12 +31,15 @@ class VowpalWabbit:
     def __init__(self, arms: list[str], seed: int, options: str, pairs: bool, lessons: int) -> None:
         self.workspace = vowpalwabbit.Workspace(f"--cb_explore_adf -q ua -b 22 --quiet {options}")
         self.arms = [f"|a arm{k} {' '.join(words(arm))}" for k, arm in enumerate(arms)]
-        self.names, self.pairs, self.rng = Names(arms), pairs, np.random.default_rng(seed)
+        self.names = Names(arms)
+        self.pairs = pairs
+        self.rng = np.random.default_rng(seed)
         # It has no prior mean, so it is taught each name as a text: right for its arm, not another.
         for arm in self.rng.permutation(np.repeat(range(len(arms)), lessons)):
             for shown in (arm, self.rng.integers(len(arms))):
                 self.act(arms[arm])
-                self.arm, self.chance = int(shown), 1.0
+                self.arm = int(shown)
+                self.chance = 1.0
                 self.observe(float(shown == arm))
 
     def act(self, text: str) -> int:
@@ -63,8 +66,12 @@ class HashedWords:
     ) -> None:
         self.weights = np.zeros((HASHES, len(arms)), np.float32)
         self.evidence = np.zeros_like(self.weights)  # the precision, less its prior
-        self.names, self.rng = Names(arms), np.random.default_rng(seed)
-        self.eps, self.scale, self.prior, self.match = eps, scale, prior, match
+        self.names = Names(arms)
+        self.rng = np.random.default_rng(seed)
+        self.eps = eps
+        self.scale = scale
+        self.prior = prior
+        self.match = match
 
     def act(self, text: str) -> int:
         tokens = words(text)

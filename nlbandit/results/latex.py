@@ -104,7 +104,8 @@ def _sign_in_text(sign: str) -> str:
     if sign.isspace():
         return " "
     decomposed = unicodedata.normalize("NFD", sign)
-    letter, accent = decomposed[0], decomposed[1:]
+    letter = decomposed[0]
+    accent = decomposed[1:]
     if letter.isascii() and letter.isalpha() and accent in _ACCENTS:
         return f"\\{_ACCENTS[accent]}{{{letter}}}"
     return f"[U+{ord(sign):04X}]"

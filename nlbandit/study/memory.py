@@ -29,9 +29,11 @@ def _cap_files() -> Iterator[Path]:
     for line in lines:
         _, controllers, path = line.split(":", 2)
         if not controllers:  # version 2 has one tree for everything
-            tree, file = ALL_GROUPS, "memory.max"
+            tree = ALL_GROUPS
+            file = "memory.max"
         elif "memory" in controllers.split(","):
-            tree, file = ALL_GROUPS / "memory", "memory.limit_in_bytes"
+            tree = ALL_GROUPS / "memory"
+            file = "memory.limit_in_bytes"
         else:
             continue
         group = PurePosixPath(path.lstrip("/"))
