@@ -1,4 +1,8 @@
-"""The one learning loop: embed, choose, update, retrain and rebuild, in that order."""
+"""The one learning loop: embed, choose, update, retrain and rebuild, in that order.
+
+"The original" is the published study that this project repeats: see `docs/method.md`.
+`ask.something(part, ...)` calls that method of a part, and checks its answer.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -66,7 +70,7 @@ class Bandit:
         self.tuned_at = 0  # how many rewards a self-tuning head's settings rest on
         self.settings: dict[str, float] = {}
         self.width: int | None = None  # of an embedding
-        self._pending: dict[str, Floats] = {}  # the last text chosen for, and its embedding
+        self._last_chosen: dict[str, Floats] = {}  # the last text chosen for, and its embedding
         self.embed_again()
         self.rebuild()
 
@@ -81,7 +85,7 @@ class Bandit:
     def choose(self, text: str) -> str:
         """Pick an arm for a text."""
         embedding = self.embed(as_texts([text]))
-        self._pending = {text: embedding[0]}
+        self._last_chosen = {text: embedding[0]}
         (belief,) = ask.beliefs(self.head, self.policy, embedding, len(self.arms))
         choice = pick(self.policy, belief, len(self.samples), self.draw_uniforms())
         return self.arms[choice.arm]
@@ -95,17 +99,22 @@ class Bandit:
         (text,) = as_texts([text])
         (arm,) = known_arms([arm], self.descriptions)
         (reward,) = as_rewards([reward], self.config)
-        embedding = self._pending[text] if text in self._pending else self.embed([text])[0]
+        embedding = self._last_chosen.get(text)
+        if embedding is None:
+            embedding = self.embed([text])[0]
         self.learn(Sample(text, self.implied_rewards(arm, reward), embedding))
         self.tune()
         if self.due():
             self.train()
 
-    def implied_rewards(self, arm: str, reward: float, more_arms: bool = False) -> dict[str, float]:
+    def implied_rewards(
+        self, arm: str, reward: float, has_removed_arms: bool = False
+    ) -> dict[str, float]:
         """The reward, and with `one_right_arm` what follows from it for the other arms."""
-        only_two = len(self.descriptions) == 2 and not more_arms
-        is_telling = only_two or (reward == 1 and getattr(self.head, "takes_implied_zeros", True))
-        if self.config.one_right_arm and arm in self.descriptions and is_telling:
+        only_two = len(self.descriptions) == 2 and not has_removed_arms
+        others_were_wrong = reward == 1 and getattr(self.head, "takes_implied_zeros", True)
+        is_assumed = self.config.one_right_arm and arm in self.descriptions
+        if is_assumed and (only_two or others_were_wrong):
             return dict.fromkeys(self.arms, 1 - reward) | {arm: reward}
         return {arm: reward}
 
@@ -165,10 +174,10 @@ class Bandit:
 
     def embed_again(self, embeddings: Floats | None = None) -> None:
         """Renew all that came from the encoder. `embeddings` are the samples', if already known."""
-        self._pending = {}
+        self._last_chosen = {}
         wanted = [*self.descriptions.values(), *self.anchors]
         described = ask.embeddings(self.encoder, wanted, width=None)
-        self.described = dict(zip(wanted, described, strict=True))
+        self.description_embeddings = dict(zip(wanted, described, strict=True))
         self.width = described.shape[1]
         if embeddings is None:
             embeddings = self.embed([sample.text for sample in self.samples])
@@ -180,13 +189,15 @@ class Bandit:
         self.head.reset(self.priors())
         self.n_rewards = 0
         self._update_head(self.samples)
+        # A self-tuning head gets back the settings that it had, if it still has rewards enough.
         self.tuned_at = min(self.tuned_at, ask.tuning_point(self.head, self.n_rewards))
         self.settings = ask.tune(self.head, self.tuned_at) if self.tuned_at else {}
 
     def priors(self) -> Floats:
         """Each arm's prior mean weights, from its description. In the original they are all 0."""
-        described = np.array([self.described[text] for text in self.descriptions.values()], float)
-        anchors = np.array([self.described[text] for text in self.anchors], float)
+        embedded = self.description_embeddings
+        described = np.array([embedded[text] for text in self.descriptions.values()], float)
+        anchors = np.array([embedded[text] for text in self.anchors], float)
         return self.config.prior_scale * (described - anchors.mean(axis=0))
 
     def targets(self, samples: Sequence[Sample]) -> Floats:

@@ -10,7 +10,7 @@ from nlbandit.plumbing.imports import moved_names, variant
 from nlbandit.plumbing.linalg import add_rows, diagonal_root, one_thread, solve_upper
 from nlbandit.protocols import Floats, Ints
 
-__getattr__ = moved_names(__name__)
+__getattr__ = moved_names(__name__)  # what earlier releases had in this file
 
 
 class LinearArm:
@@ -71,7 +71,7 @@ class BayesianHead:
     kept, one per arm.
     """
 
-    stored_offset: float | None = None  # what an agent of format 1 has in place of `prior_reward`
+    stored_offset: float | None = None  # in place of `prior_reward`, for the oldest saved agents
 
     def __init__(self, config: Config) -> None:
         self.config = config

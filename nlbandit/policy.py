@@ -10,7 +10,7 @@ from nlbandit.plumbing import ask
 from nlbandit.plumbing.imports import moved_names, variant
 from nlbandit.protocols import Belief, Floats, Policy
 
-__getattr__ = moved_names(__name__)
+__getattr__ = moved_names(__name__)  # what earlier releases had in this file
 
 TINY = 1e-300  # in place of a uniform of exactly 0
 NORMAL = 1e9  # with this many degrees of freedom, Student's t is as good as normal
@@ -22,6 +22,11 @@ class Thompson:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.needs_sd = config.exploration_scale > 0
+
+    @property
+    def chooses_by_draw(self) -> bool:
+        """False for a subclass with chances of its own, which must choose by those."""
+        return getattr(self.chances, "__func__", None) is Thompson.chances
 
     def draw(self, belief: Belief, uniforms: Floats) -> int:
         """The arm whose score comes out highest, given one uniform number per arm."""
@@ -56,7 +61,7 @@ class Choice(NamedTuple):
 def pick(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> Choice:
     """The policy's choice for one text, given one uniform number per arm."""
     if draws_scores(policy, belief):
-        return Choice(policy.draw(belief, uniforms), None)
+        return Choice(ask.draw(policy, belief, uniforms), None)
     chances = ask.chances(policy, belief, n_samples)
     # Each arm waits for an exponential time, at its chance as the rate. The first to finish wins.
     speeds = chances / -np.log(uniforms.clip(min=TINY))
@@ -64,6 +69,4 @@ def pick(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> Ch
 
 
 def draws_scores(policy: Policy, belief: Belief) -> TypeGuard[Thompson]:
-    """Whether it chooses by `draw`. A subclass with chances of its own must choose by those."""
-    has_own_chances = getattr(policy.chances, "__func__", None) is not Thompson.chances
-    return not has_own_chances and belief.draws is None
+    return isinstance(policy, Thompson) and policy.chooses_by_draw and belief.draws is None

@@ -28,6 +28,8 @@ class Belief(NamedTuple):
 
 
 class Encoder(Protocol):
+    """If it has `keep(texts)`, it is told of texts that training will read again."""
+
     def embed(self, texts: Sequence[str]) -> Floats:
         """One row per text."""
 
@@ -46,6 +48,7 @@ class Head(Protocol):
     """Beliefs about each arm's expected reward. Arms are numbered from 0.
 
     With `draws(embedding)`, which gives joint samples for one text, it needs no `spread`.
+    With `takes_implied_zeros = False`, `one_right_arm` teaches it only if there are two arms.
     """
 
     def reset(self, priors: Floats) -> None:
@@ -75,14 +78,14 @@ class TunableHead(Head, Protocol):
 
 
 class Policy(Protocol):
-    """If `chances` also has a parameter `draws`, it gets the head's."""
+    """`needs_sd = False` spares the head some work. A parameter `draws` gets the head's."""
 
     def chances(self, mean: Floats, sd: Floats, n_samples: int) -> Floats:
-        """Each allowed arm's chance of being picked for one text, after `n_samples` rewards."""
+        """Each allowed arm's chance of being picked for one text, after `n_samples` samples."""
 
 
 class Schedule(Protocol):
     """It may also have `watch(errors)`, and then `state()` and `restore(state)` to be saved."""
 
     def due(self, n_samples: int, last_phase: int) -> bool:
-        """Whether to train after `n_samples` rewards, the last phase having run at `last_phase`."""
+        """Whether to train after `n_samples` samples, the last phase having run at `last_phase`."""

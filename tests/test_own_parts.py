@@ -111,6 +111,16 @@ def test_a_subclass_with_its_own_draw_has_its_true_chances_logged():
 
     agent = NeuralLinear(ARMS, policy=MostlyFirst(Config()), encoder=Words())
     assert_allclose(agent.predict("a").probability, [0.8, 0.2, 0], atol=0.03)
+    with pytest.raises(BanditError, match=r"MostlyFirst must give .* from `draw`"):
+        agent.act(["a"] * 50, allowed=["login"])
+
+
+def test_what_no_policy_reads_of_a_head_is_not_held_against_it():
+    head = answering("spread", (np.ones((1, 3)), 0))()
+    head.draws = 200  # a setting of its own, and no method
+    assert NeuralLinear(ARMS, Config(policy="ucb"), head=head, encoder=Words()).act("a").mean == 0
+    head = type("Counting", (Doubtful,), {"draws": 200})()
+    assert NeuralLinear(ARMS, head=head, encoder=Words()).act("a").mean == 0
 
 
 @pytest.mark.parametrize(
@@ -123,6 +133,7 @@ def test_a_subclass_with_its_own_draw_has_its_true_chances_logged():
         ("spread", np.ones((1, 3)), "a pair"),
         ("spread", (np.ones(3), np.inf), r"here \(1, 3\)"),
         ("spread", (-np.ones((1, 3)), np.inf), "at least 0"),
+        ("spread", (np.full((1, 3), 1e307), np.inf), "at most"),
         ("spread", (np.ones((1, 3)), [5, 5]), "one per arm"),
         ("spread", (np.ones((1, 3)), 1), "above 2"),
         ("spread", (np.ones((1, 3)), np.nan), "above 2"),
@@ -176,6 +187,7 @@ def test_another_parts_wrong_answer_is_named(frozen, role, method, answer):
         (Config(eps=0.01), {"head": Doubtful()}, "eps"),
         (Config(exploration_scale=0.1), {"policy": Client("")}, "exploration_scale"),
         (Config(train_growth=1, max_steps=1), {"schedule": Surprised(9)}, "train_growth"),
+        (Config(head="adaptive", head_options={"hope": 0}), {"head": Doubtful()}, "head_options"),
         (Config(pooling="mean"), {}, "pooling"),
         (Config.load("router", noise_b0=3), {"head": Doubtful()}, "noise_b0"),
     ],
@@ -204,9 +216,35 @@ def test_a_part_that_is_set_later_is_recorded_and_stored(tmp_path):
     assert "policy" not in agent.parts
     with pytest.raises(BanditError, match="lacks the method `chances`"):
         agent.policy = Words()
-    agent.schedule = Surprised(after=99)
+    schedule = Surprised(after=99)
+    schedule.watch([1.0])
+    agent.schedule = schedule
+    assert NeuralLinear.load(tmp_path, encoder=Words(), schedule=Surprised(9)).schedule.errors
     with pytest.raises(BanditError, match="schedule="):
         NeuralLinear.load(tmp_path, encoder=Words())
+
+
+def test_the_configs_own_part_does_not_come_back_once_it_is_replaced(tmp_path):
+    (tmp_path / "rules.py").write_text(SEEDED)
+    config = Config(policy=f"{tmp_path / 'rules.py'}:Seeded")
+    with NeuralLinear.open(tmp_path, ARMS, config, encoder=Words()) as agent:
+        agent.policy = type(agent.policy)(seed=5)
+    with pytest.raises(BanditError, match="policy="):
+        NeuralLinear.open(tmp_path, ARMS, config, encoder=Words())
+
+
+def test_an_encoder_that_cannot_be_stored_leaves_the_folder_as_it_was(frozen, tmp_path):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    agent = NeuralLinear.open(tmp_path / "live", ARMS, frozen)
+    play(agent, TEXTS[:5], LABELS[:5])
+    agent.save(tmp_path / "backup")
+    other = TransformerEncoder(frozen.replace(pooling="mean"))
+    other.save = full_disk
+    with pytest.raises(BanditError, match="No space"):
+        agent.encoder = other
+    assert_same(NeuralLinear.load(tmp_path / "live"), agent)
 
 
 def test_an_encoder_that_is_set_later_is_learned_with_trained_and_stored(training, tmp_path):

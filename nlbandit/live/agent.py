@@ -173,7 +173,7 @@ class NeuralLinear:
         texts = as_texts(text)
         ids = log.fresh_ids(len(texts)) if id is None else as_ids(id)
         same_length(texts=texts, ids=ids)
-        masks = self._new_requests(ids, texts, choices.allowed_per_text(allowed, texts))
+        masks = self._new_requests(ids, texts, choices.allowed_per_text(allowed, texts, self.arms))
         new_texts = [texts[row] for row in masks]
         embeddings = self._embed_missing(new_texts, map(self._prefetched.get, new_texts))
         self._look_alikes.check(new_texts, embeddings, self.encoder)
@@ -200,7 +200,9 @@ class NeuralLinear:
         self, older_than: float | timedelta, reward: float = 0.0, train: bool = True
     ) -> list[Id]:
         """Give `reward` to each decision that has waited this many seconds. Returns their ids."""
-        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        seconds = older_than
+        if isinstance(older_than, timedelta | np.timedelta64):
+            seconds = pd.Timedelta(older_than).total_seconds()
         if not (isinstance(seconds, int | float | np.number) and seconds >= 0):
             raise BanditError(f"older_than takes seconds or a timedelta, not {older_than!r:.40}.")
         deadline = time.time() - seconds
@@ -289,7 +291,7 @@ class NeuralLinear:
         texts = as_texts(texts, ordered=False)
         with self._log.locked():
             arms = self.arms
-            offers = choices.allowed_per_text(allowed, texts)
+            offers = choices.allowed_per_text(allowed, texts, arms)
             masks = [choices.mask_of(offer, arms) for offer in offers]
             beliefs = self._logged.beliefs(self.bandit.embed(texts), with_sd=True)
             chances = choices.chance_table(self.policy, beliefs, masks, len(self._log.samples))
@@ -311,7 +313,9 @@ class NeuralLinear:
     @atomic
     def add_arm(self, name: str, description: str | None = None) -> None:
         as_arms([*self.arms, name], self.config)  # refuses a second one of that name
-        self._logged.set_arms(self.bandit.descriptions | as_arms({name: description}, self.config))
+        added = as_arms({name: description}, self.config)
+        self._logged.set_arms(self.bandit.descriptions | added)
+        self._log.mark_added(*added)
 
     @atomic
     def remove_arm(self, name: str) -> None:
@@ -334,6 +338,7 @@ class NeuralLinear:
         if old == new:
             return
         log.rename(old, new)
+        log.mark_added(new)
         self._logged.rename_output(old, new)
         if new in descriptions:
             descriptions.pop(old, None)
@@ -454,7 +459,7 @@ class NeuralLinear:
                 raise BanditError(f"The id {id!r} is taken by another decision.")
             seen.add(id)
             if id in self._log.numbers:
-                choices.check_repeat(self._log.find(id).decision, text, offer, arms)
+                choices.check_repeat(self._log, id, text, offer)
             else:
                 masks[row] = choices.mask_of(offer, arms)
         return masks
@@ -480,6 +485,7 @@ class NeuralLinear:
     def _observe(self, ids: list[Id], rewards: list[float], train: bool) -> None:
         rewarded = self._log.newly_rewarded(ids, rewards)
         if rewarded:
+            self._other_scale.check_new(rewards)
             self._record_outcomes(rewarded)
             # Decisions after the last one rewarded may be next in the caller's loop.
             latest = max(self._log.numbers[decision.id] for decision in rewarded)
@@ -532,6 +538,8 @@ class NeuralLinear:
 
     @atomic
     def _replace_part(self, role: str, part: Any) -> None:
+        if role == "encoder" and part is self.encoder:
+            return
         parts.check(role, part)
         if role == "schedule":
             parts.check_can_train(part, self.config)

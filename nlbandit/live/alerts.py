@@ -99,21 +99,30 @@ class OtherScale:
 
     def __init__(self) -> None:
         self.warned = False
+        self.call: str | None = None  # that last wrote a 1 or a 0
 
     def check(self, log: Log, call: str) -> None:
+        self.call = call
         recent = islice(reversed(log.samples.values()), RECENT_SAMPLES)
         rewards = [reward for sample in recent for reward in sample.rewards.values()]
-        if self.warned or not rewards:
+        if len(rewards) >= 20 and 0 < max(rewards) < 0.1:
+            self._warn(rewards)
+        self.check_new(rewards)
+
+    def check_new(self, rewards: list[float]) -> None:
+        """The rewards may also come after the correction."""
+        if self.call and any(not 0 <= reward <= 1 for reward in rewards):
+            self._warn(rewards)
+
+    def _warn(self, rewards: list[float]) -> None:
+        if self.warned:
             return
-        is_outside = min(rewards) < 0 or max(rewards) > 1
-        is_far_smaller = len(rewards) >= 20 and 0 < max(rewards) < 0.1
-        if is_outside or is_far_smaller:
-            self.warned = True
-            warn(
-                f"`{call}` gives the right arm 1 and a wrong one 0, but this agent's rewards are "
-                f"on another scale, from {min(rewards):g} to {max(rewards):g}. To teach it on that "
-                "scale, use `learn(texts, arms, rewards)`."
-            )
+        self.warned = True
+        warn(
+            f"`{self.call}` gives the right arm 1 and a wrong one 0, but this agent's rewards are "
+            f"on another scale, from {min(rewards):g} to {max(rewards):g}. To teach it on that "
+            "scale, use `learn(texts, arms, rewards)`."
+        )
 
 
 def _cause(text: str, encoder: Any) -> str:

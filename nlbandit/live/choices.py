@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nlbandit.checks import as_list, known_arms, same_length
+from nlbandit.checks import Id, as_list, known_arms, same_length
 from nlbandit.errors import BanditError
-from nlbandit.live.log import Decision
+from nlbandit.live.log import Log
 from nlbandit.plumbing import ask
 from nlbandit.policy import Thompson, draws_scores, pick
 from nlbandit.protocols import Belief, Floats, Mask, Policy
@@ -18,20 +18,19 @@ TRIALS = 2000  # draws from which the chances of an own `draw` are counted
 Allowed = Iterable[str] | Iterable[Iterable[str] | None] | None
 
 
-def allowed_per_text(allowed: Allowed, texts: Sequence[str]) -> list[Any]:
+def allowed_per_text(allowed: Allowed, texts: Sequence[str], arms: Collection[str]) -> list[Any]:
     """`allowed` is one list of arms for all texts, or a list for each. None means every arm."""
     if allowed is None:
         return [None] * len(texts)
     is_table = getattr(allowed, "ndim", 1) == 2 and isinstance(allowed, np.ndarray)
     given = list(allowed) if is_table else as_list(allowed, ordered=False)
-    # A tuple can be an arm's name, but it is more often a decision's `allowed`.
-    is_list = [np.iterable(item) and not isinstance(item, str) for item in given]
+    is_list = [_is_list(item, arms) for item in given]
     if not any(is_list):
         return [given] * len(texts)
     if not all(listed or item is None for listed, item in zip(is_list, given, strict=True)):
         raise BanditError("`allowed` mixes arms with lists. Give one list, or a list per text.")
     same_length(**{"texts": texts, "lists of allowed arms": given})
-    return [None if arms is None else as_list(arms, ordered=False) for arms in given]
+    return [None if offer is None else as_list(offer, ordered=False) for offer in given]
 
 
 def mask_of(allowed: Iterable[str] | None, arms: Collection[str]) -> Mask:
@@ -43,17 +42,17 @@ def mask_of(allowed: Iterable[str] | None, arms: Collection[str]) -> Mask:
     return np.array([arm in names for arm in arms])
 
 
-def check_repeat(
-    earlier: Decision, text: str, allowed: Iterable[str] | None, arms: Collection[str]
-) -> None:
-    """A used id must come with the same request. The agent's arms may have changed since."""
+def check_repeat(log: Log, id: Id, text: str, allowed: Iterable[str] | None) -> None:
+    """A used id must come with the same request. Arms that have come or gone since do not count."""
+    earlier = log.find(id).decision
     if text != earlier.text:
-        raise BanditError(f"The id {earlier.id!r} is taken by another decision.")
-    asked = {str(arm) for arm in allowed or ()}
-    if allowed is None or not asked.issubset(arms):  # some were renamed or removed since
+        raise BanditError(f"The id {id!r} is taken by another decision.")
+    if allowed is None:
         return
-    if asked != set(earlier.allowed).intersection(arms):
-        raise BanditError(f"The id {earlier.id!r} is taken by a decision with other allowed arms.")
+    added = log.state.get("added", {})
+    unchanged = {arm for arm in log.state["arms"] if added.get(arm, 0) < log.numbers[id]}
+    if unchanged.intersection(map(str, allowed)) != unchanged.intersection(earlier.allowed):
+        raise BanditError(f"The id {id!r} is taken by a decision with other allowed arms.")
 
 
 def choose(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> tuple[int, float]:
@@ -72,7 +71,7 @@ def chances_of(policy: Policy, belief: Belief, n_samples: int) -> Floats:
     # A subclass draws in its own way, which no formula describes.
     n_arms = len(belief.mean)
     trials = np.random.default_rng(0).random((TRIALS, n_arms))
-    wins = np.bincount([policy.draw(belief, uniforms) for uniforms in trials], minlength=n_arms)
+    wins = np.bincount([ask.draw(policy, belief, row) for row in trials], minlength=n_arms)
     return (wins + 1 / n_arms) / (TRIALS + 1)  # an arm that never won here may still be drawn
 
 
@@ -84,3 +83,8 @@ def chance_table(
     for row, belief, mask in zip(table, beliefs, masks, strict=True):
         row[mask] = chances_of(policy, belief.among(mask), n_samples)
     return table
+
+
+def _is_list(item: Any, arms: Collection[str]) -> bool:
+    """A tuple may also be an arm's name."""
+    return np.iterable(item) and not isinstance(item, str) and str(item) not in arms

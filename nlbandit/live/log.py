@@ -185,10 +185,7 @@ class Log(Tables):
             self.drop("entries", self.numbers[id])
             self.drop("numbers", id)
         if samples:
-            # A tuning shows something of every reward that it read.
-            n_before = list(self.samples).index(min(samples))
-            tunings = self.state["tunings"]
-            self.set(tunings=[tuning for tuning in tunings if tuning["after"] <= n_before])
+            self._drop_figures_from(samples)
             self.drop_samples(samples)
         self.retire(gone)
         # The flag is stored with the deletions, so that reopening finishes what a kill cut short.
@@ -200,6 +197,10 @@ class Log(Tables):
         super().commit()
         if must_scrub:
             self._scrub()
+
+    def mark_added(self, arm: str) -> None:
+        """Note after how many decisions an arm came, so that those can still be sent again."""
+        self.set(added=self.state.get("added", {}) | {arm: self.state["decided"]})
 
     def rename(self, old: str, new: str) -> None:
         def name(arm: Any) -> Any:
@@ -237,6 +238,18 @@ class Log(Tables):
         table["allowed"] = table.allowed.map(list)
         table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")
         return table
+
+    def _drop_figures_from(self, samples: Collection[int]) -> None:
+        """A reward can be worked out from a tuning that read it, or from a loss on it."""
+        places = [place for place, number in enumerate(self.samples) if number in samples]
+        self.set(tunings=[each for each in self.state["tunings"] if each["after"] <= places[0]])
+        # A phase's `after` still counts samples that have been dropped since.
+        n_dropped = self.state["sampled"] - len(self.samples)
+        for number, phase in list(self.phases.items()):
+            following = self.phases.get(number + 1)
+            began_in_time = phase.after <= places[-1] + n_dropped
+            if began_in_time and (following is None or following.after > places[0]):
+                self.put("phases", number, replace(phase, next_loss=None, n_next=0))
 
     def _scrub(self) -> None:
         """The deletions are stored by now, so a failure here cannot be an error of the call."""

@@ -90,7 +90,9 @@ class LoggedBandit:
 
     def implied_rewards(self, arm: str, reward: float) -> dict[str, float]:
         # A removed arm may have been the right one.
-        return self.bandit.implied_rewards(arm, reward, more_arms=bool(self.log.state["removed"]))
+        return self.bandit.implied_rewards(
+            arm, reward, has_removed_arms=bool(self.log.state["removed"])
+        )
 
     def learn(self, text: str, rewards: dict[str, float], embedding: Floats) -> int:
         """Add one sample to the log and to the bandit. Returns its number."""
@@ -189,10 +191,12 @@ class LoggedBandit:
         self._assign(self.bandit, role, part)
         records = self.log.state["parts"] | {role: record}
         self.log.set(parts={role: record for role, record in records.items() if record})
+        self.log.set(replaced=sorted({*self.log.state.get("replaced", []), role}))
         if role == "head":
             self.mark_stale()
         if role == "schedule":
-            self.log.set(schedule=None)
+            has_memory = hasattr(part, "watch") and hasattr(part, "state")
+            self.log.set(schedule=_as_stored(part) if has_memory else None)
         if role == "encoder":
             self._train_new_encoder()
 
@@ -232,8 +236,8 @@ class LoggedBandit:
         log = self.log
         bandit.descriptions = log.state["arms"]
         bandit.anchors = log.state["anchors"]
-        bandit.described = log.arrays_under("description/")
-        bandit.width = len(bandit.described[bandit.anchors[0]])
+        bandit.description_embeddings = log.arrays_under("description/")
+        bandit.width = len(bandit.description_embeddings[bandit.anchors[0]])
         bandit.samples = list(log.samples.values())
         bandit.phases = list(log.phases.values())
         bandit.last_phase = log.state["last_phase"]
@@ -247,7 +251,7 @@ class LoggedBandit:
     def _store_embeddings(self) -> None:
         bandit = self.bandit
         log = self.log
-        described = {text: compact(z) for text, z in bandit.described.items()}
+        described = {text: compact(z) for text, z in bandit.description_embeddings.items()}
         log.replace_arrays("description/", described)
         for number, sample in zip(list(log.samples), bandit.samples, strict=True):
             log.put("samples", number, sample._replace(embedding=compact(sample.embedding)))

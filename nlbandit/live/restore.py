@@ -14,7 +14,7 @@ from nlbandit.checks import Arms, as_arms
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
 from nlbandit.live import format1, storage
-from nlbandit.live.log import Log, as_array
+from nlbandit.live.log import SMALL_ID, Log, as_array
 from nlbandit.live.logged import LoggedBandit
 from nlbandit.plumbing import ask, parts, records
 from nlbandit.plumbing.paramfiles import PARTS, own_part
@@ -112,7 +112,11 @@ def read(folder: Path, own: Mapping[str, Any], device: str | None, request: Requ
     for role in built.keys() - given.keys():
         if _stored_keys(log, role):
             recorded[role] = log.state["parts"][role]
+    # An earlier release kept own parts' strings and forgotten ids in clear.
+    if recorded != log.state["parts"] or any(id >= SMALL_ID for id in log.state["retired"]):
+        log.set(scrub=True)
     log.set(parts=recorded)
+    log.retire([])
     return Stored(log, config, built, folder_encoder, manifest["format"])
 
 
@@ -143,9 +147,11 @@ def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
     record = log.state["parts"].get(role)
     if not (named or record):
         return parts.build(role, config)
-    # Only the caller's own config may name code to import, never the stored one.
     # A record of format 1 has the role in place of the name.
-    if named and request.config and (not record or record["name"] in (named[1], role)):
+    is_the_named = named and (not record or record["name"] in (named[1], role))
+    was_replaced = role in log.state.get("replaced", [])
+    # Only the caller's own config may name code to import, never the stored one.
+    if request.config and is_the_named and not was_replaced:
         seed = log.state["seed"] if log.state.get("parts_get_seeds") else None
         return parts.build(role, config, seed)
     raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")

@@ -8,6 +8,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from safetensors import SafetensorError
 
 from nlbandit.errors import BanditError, warn
 from nlbandit.live.database import FILES, NAME, Damaged, Database, damaged, is_our_log, read_log
-from nlbandit.live.log import SMALL_ID, Log
+from nlbandit.live.log import Log
 from nlbandit.plumbing.files import lock, write_whole
 
 FORMAT = 2
@@ -42,12 +43,8 @@ class Store:
         """From now on the log commits to this folder, which holds the same log already."""
 
         def bring_up_to_date() -> None:
-            log.set(parts=log.state["parts"])  # own code may have been edited
-            # An earlier release kept forgotten ids, and a kill may have cut an erasure short.
-            retired = log.state["retired"]
-            log.retire([])
-            if log.state.get("scrub") or any(id >= SMALL_ID for id in retired):
-                log.set(scrub=True)
+            for key in ("parts", "retired", "retired_lengths", "scrub"):  # as `restore` left them
+                log.put("state", key, log.state.get(key))
 
         log.disk = self._connect()
         log.transact(bring_up_to_date)
@@ -61,12 +58,17 @@ class Store:
             self._move_damage_aside()
             # Trained weights are in the log, so any folder that this agent has written will do.
             intact = next((name for name in known if _intact(folder / name)), None)
-            log.state["encoder"] = intact
+            changes = {"encoder": intact}
             if encoder is not None and intact is None:
-                log.state |= self.write_encoder(encoder, known)
-            self._connect().write_all(log)
+                changes = self.write_encoder(encoder, known)
+                log.state["encoders"] = changes["encoders"]
+            saved = copy(log)  # an open agent's log must go on naming its own folder's encoder
+            saved.state = log.state | changes
+            self._connect().write_all(saved)
             write_whole(folder / MANIFEST, json.dumps({"format": FORMAT}).encode())
-        self.tidy(log)
+        if not log.disk:
+            log.state = saved.state
+        self.tidy(saved)
 
     def write_encoder(self, encoder: Any, earlier: list[str]) -> dict[str, Any]:
         """Returns the keys of the log's state that name its folder, here and in earlier saves."""
@@ -95,11 +97,9 @@ class Store:
         """What cannot be read may still be worth something to its owner, so it is not replaced."""
         folder = self.folder
         damaged_files: list[str] = []
-        try:
-            if (folder / MANIFEST).exists():
-                manifest(folder)  # also refuses a newer format
-        except Damaged:
-            damaged_files.append(MANIFEST)
+        if not _manifest_holds(folder):
+            states = [path.name for path in folder.glob("state-*") if OURS.fullmatch(path.name)]
+            damaged_files += [name for name in [MANIFEST, *states] if (folder / name).exists()]
         try:
             if (folder / NAME).exists():
                 with closing(Database(folder)) as database:
@@ -168,7 +168,10 @@ def manifest(folder: Path) -> dict[str, Any]:
             return content
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(folder, f"{MANIFEST}: {error}") from None
-    raise BanditError(f"{folder} has format {content['format']}, from a newer nlbandit. Upgrade.")
+    raise BanditError(
+        f"{folder / MANIFEST} has format {content['format']}. It is from a newer nlbandit, so "
+        "upgrade, or it is not an agent's."
+    )
 
 
 def read(folder: Path) -> tuple[Log, Path | None]:
@@ -209,8 +212,21 @@ def _is_our_manifest(folder: Path) -> bool | None:
     if not isinstance(content, dict) or type(content.get("format")) is not int:
         return False
     if content["format"] > FORMAT:
-        return True  # which `manifest` refuses, with the advice to upgrade
+        manifest(folder)  # refuses it
     return "sha256" in content if content["format"] == 1 else content == {"format": FORMAT}
+
+
+def _manifest_holds(folder: Path) -> bool:
+    """Whether it can be read, and in format 1 also the folder that it names."""
+    if not (folder / MANIFEST).exists():
+        return False
+    try:
+        content = manifest(folder)
+        if content["format"] == 1:
+            verify(folder / str(content.get("state")), content.get("sha256"))
+    except Damaged:
+        return False
+    return True
 
 
 def _intact(encoder: Path) -> bool:

@@ -13,11 +13,16 @@ from nlbandit.protocols import Belief, Floats, Ints
 
 MOST_TEXTS = 20_000  # that the encoder gets at once
 MOST_ROWS = 1000  # that the head gets at once
+MOST_SD = 1e300  # a draw many times as large must still be a finite number
 
 
 def takes(method: Callable[..., Any], name: str) -> bool:
     """Whether a method has a parameter of this name."""
     return name in _parameters(getattr(method, "__func__", method))
+
+
+def has_draws(head: Any) -> bool:
+    return callable(getattr(head, "draws", None))
 
 
 def embeddings(encoder: Any, texts: Sequence[str], width: int | None) -> Floats:
@@ -65,8 +70,8 @@ def beliefs(
 ) -> list[Belief]:
     """What the head expects of each row. The sd is 0 unless the policy or `with_sd` wants it."""
     wants_sd = with_sd or getattr(policy, "needs_sd", True)
-    wants_draws = hasattr(head, "draws") and takes(policy.chances, "draws")
-    sd_from_draws = wants_sd and hasattr(head, "draws") and not hasattr(head, "spread")
+    wants_draws = has_draws(head) and takes(policy.chances, "draws")
+    sd_from_draws = wants_sd and has_draws(head) and not hasattr(head, "spread")
     found = []
     for start in range(0, len(rows), MOST_ROWS):
         piece = rows[start : start + MOST_ROWS]
@@ -74,8 +79,8 @@ def beliefs(
         sd = np.zeros_like(mean)
         dof = np.full(n_arms, np.inf)
         if wants_sd and hasattr(head, "spread"):
-            draws_student_t = hasattr(policy, "student_t") and not wants_draws
-            sd, dof = _spread(head, piece, n_arms, least_dof=2 if draws_student_t else 0)
+            reads_dof = getattr(policy, "chooses_by_draw", False) and not wants_draws
+            sd, dof = _spread(head, piece, n_arms, reads_dof)
         for row, embedding in enumerate(piece):
             draws = _draws(head, embedding, n_arms) if wants_draws or sd_from_draws else None
             if draws is not None and sd_from_draws:
@@ -116,6 +121,14 @@ def chances(policy: Any, belief: Belief, n_samples: int) -> Floats:
     )
 
 
+def draw(policy: Any, belief: Belief, uniforms: Floats) -> int:
+    arm = policy.draw(belief, uniforms)
+    if not isinstance(arm, numbers.Integral) or int(arm) not in range(len(uniforms)):
+        expected = f"the number of an allowed arm, from 0 to {len(uniforms) - 1},"
+        raise _wrong("policy", policy, "draw", expected, f"{arm!r:.200}")
+    return int(arm)
+
+
 def due(schedule: Any, n_samples: int, last_phase: int) -> bool:
     answer = schedule.due(n_samples, last_phase)
     # `errors and errors[-1] < 0` gives an empty list for "no", and a bare `if` gives None.
@@ -128,17 +141,20 @@ def due(schedule: Any, n_samples: int, last_phase: int) -> bool:
     return bool(found.item())
 
 
-def _spread(head: Any, rows: Floats, n_arms: int, least_dof: float) -> tuple[Floats, Floats]:
+def _spread(head: Any, rows: Floats, n_arms: int, reads_dof: bool) -> tuple[Floats, Floats]:
     answer = head.spread(rows)
     is_pair = isinstance(answer, tuple | list) and len(answer) == 2
     if not is_pair:
         raise _wrong("head", head, "spread", "a pair, sd and degrees of freedom", _shown(answer))
     sd = _finite(answer[0], {"texts": len(rows), "arms": n_arms}, "head", head, "spread")
-    if (sd < 0).any():
-        raise _wrong("head", head, "spread", "an sd of at least 0", f"{sd.min():g}")
-    dof = _numbers(answer[1])
-    if dof is None or dof.shape not in [(), (1,), (n_arms,)] or not (dof > least_dof).all():
-        expected = f"degrees of freedom above {least_dof}, one number or one per arm ({n_arms})"
+    if (sd < 0).any() or (sd > MOST_SD).any():
+        expected = f"an sd of at least 0 and at most {MOST_SD:g}"
+        raise _wrong("head", head, "spread", expected, f"{sd.min():g} to {sd.max():g}")
+    if not reads_dof:
+        return sd, np.full(n_arms, np.inf)
+    dof = _numbers(answer[1])  # with 2 or fewer, Student's t has no sd
+    if dof is None or dof.shape not in [(), (1,), (n_arms,)] or not (dof > 2).all():
+        expected = f"degrees of freedom above 2, one number or one per arm ({n_arms})"
         raise _wrong("head", head, "spread", expected, f"{answer[1]!r:.200}")
     return sd, np.broadcast_to(dof, n_arms)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from nlbandit.config import Config, generator, keys_of
 from nlbandit.errors import BanditError, suggest, warn
-from nlbandit.plumbing.ask import takes
+from nlbandit.plumbing.ask import has_draws, takes
 from nlbandit.plumbing.paramfiles import PARTS, own_part, shipped
 from nlbandit.plumbing.sources import load_module
 from nlbandit.protocols import TrainableEncoder
@@ -110,10 +110,10 @@ def check_can_train(schedule: Any, config: Config) -> None:
 def check_together(built: Mapping[str, Any], config: Config) -> None:
     head = built["head"]
     policy = built["policy"]
-    knows_its_doubt = hasattr(head, "spread") or hasattr(head, "draws")
+    knows_its_doubt = hasattr(head, "spread") or has_draws(head)
     if getattr(policy, "needs_sd", True) and not knows_its_doubt:
         raise BanditError(f"The head {type(head).__name__} lacks the method `spread`.")
-    if takes(policy.chances, "draws") and not hasattr(head, "draws"):
+    if takes(policy.chances, "draws") and not has_draws(head):
         draws = inspect.signature(policy.chances).parameters["draws"]
         if draws.default is draws.empty:
             raise BanditError(
@@ -130,9 +130,11 @@ def warn_of_unread_keys(role: str, part: Any, config: Config) -> None:
     """A key does nothing if an own part has replaced the built-in one that reads it."""
     if built_in_name(part) or _holds_a_config(part):
         return
-    still_read = {f"{role}_options", "prior_scale"}  # the last scales the priors that a head gets
+    still_read = {"prior_scale"}  # it scales the priors that any head gets
     if role in PARTS:
         still_read.add(role)
+        if own_part(getattr(config, role)):
+            still_read.add(f"{role}_options")
     if config.kernel_degree > 1:
         still_read.add("normalize")
     unread = (keys_of(role) - still_read) & _changed_keys(config, Config())

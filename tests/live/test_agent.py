@@ -198,6 +198,22 @@ def test_a_request_sent_again_gets_its_first_decision_though_the_arms_have_chang
     assert agent.act("late parcel", id="t", allowed=allowed) == first
 
 
+def test_a_request_sent_again_is_judged_by_the_arms_that_it_could_have_named(make_agent):
+    agent = make_agent()
+    first, second = agent.act(["a", "b"], id=[1, 2], allowed=[agent.arms, ["login"]])
+    agent.add_arm("returns")
+    assert agent.act("a", id=1, allowed=agent.arms) == first
+    with pytest.raises(BanditError, match="other allowed arms"):
+        agent.act("b", id=2, allowed=["billing", "typo"])
+    agent.rename_arm("login", "billing")
+    assert agent.act("b", id=2, allowed=["login"]).time == second.time
+
+
+def test_a_tuple_that_names_an_arm_is_no_list_of_arms(make_agent):
+    arms = [("small", 1), ("small", 2)]
+    assert make_agent(arms).act("a", allowed=arms[:1]).arm == str(arms[0])
+
+
 def test_each_text_may_have_its_own_allowed_arms(make_agent):
     agent, twin, offers = make_agent(), make_agent(), [["login"], None, ("billing", "login")]
     one_by_one = [twin.act(text, allowed=arms) for text, arms in zip("abc", offers, strict=True)]

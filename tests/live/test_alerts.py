@@ -62,6 +62,7 @@ def test_overdue_decisions_get_their_zero_in_one_call(make_agent, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     agent.act("new")
     assert agent.observe_overdue(timedelta(hours=1)) == []
+    assert agent.observe_overdue(np.timedelta64(1, "h")) == []
     assert agent.observe_overdue(older_than=50) == [2, 3]
     assert agent.pending == [4] and agent.history().reward[:3].tolist() == [1, 0, 0]
     with pytest.raises(BanditError, match="seconds or a timedelta"):
@@ -100,6 +101,14 @@ def test_ones_and_zeros_among_rewards_on_another_scale_are_warned_of(make_agent,
         corrected.correct(2, "login")
     with warns_once("`learn_labels` .* another scale"):
         labelled.learn_labels(["a"], ["login"])
+
+
+def test_so_are_such_rewards_after_a_correction(make_agent):
+    agent = make_agent()
+    agent.act(["a", "b"])
+    agent.correct(1, "login")
+    with warns_once("another scale"):
+        agent.observe(2, -4)
 
 
 def test_corrections_among_hits_and_misses_are_no_cause(make_agent):

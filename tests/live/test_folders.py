@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 
 import pytest
-from helpers import ARMS, Words, assert_same, play, tickets
+from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 
 from nlbandit import BanditError, NeuralLinear
 from nlbandit.live import database
@@ -52,6 +52,7 @@ def spoil(folder, how):
         lambda folder: (folder / "agent.json").write_text('{"name": "my chat agent"}'),
         lambda folder: (folder / "agent.json").write_text('{"format": 2, "name": "mine"}'),
         lambda folder: (folder / "agent.json").write_text("// not even JSON"),
+        lambda folder: (folder / "agent.json").write_text('{"format": 3}'),
     ],
 )
 def test_someone_elses_file_is_refused_and_nothing_changes(tmp_path, write):
@@ -87,6 +88,16 @@ def test_a_damaged_log_without_its_manifest_is_not_replaced_by_a_new_agent(tmp_p
     with pytest.raises(BanditError, match="damaged"):
         NeuralLinear.open(tmp_path, ARMS, encoder=Words())
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("spoilt", ["agent.json", "state-*/arrays.safetensors"])
+def test_saving_over_a_damaged_agent_of_format_1_keeps_its_history(tmp_path, spoilt):
+    folder = shutil.copytree(ROOT / "tests/fixtures/agent-format-1", tmp_path / "agent")
+    history = next(folder.glob("state-*/state.json")).read_bytes()
+    next(folder.glob(spoilt)).write_text("{")
+    with pytest.warns(UserWarning, match="damaged-.*-state-"):
+        saved(folder)
+    assert next(folder.glob("damaged-*/state.json")).read_bytes() == history
 
 
 def test_an_error_of_sqlites_that_is_no_damage_is_not_called_that(tmp_path):

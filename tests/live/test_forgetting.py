@@ -64,9 +64,18 @@ def test_a_forgotten_integer_id_is_in_no_file_and_is_not_handed_out(tmp_path):
 def test_an_id_that_an_earlier_release_kept_goes_on_opening(tmp_path):
     agent = NeuralLinear(ARMS, encoder=Words())
     agent._log.set(retired=[1, PHONE])
-    agent.save(tmp_path)
-    assert NeuralLinear.open(tmp_path, encoder=Words()).act("a").id == 2
-    assert not is_on_disk(PHONE, tmp_path)
+    agent.save(old := tmp_path / "old")
+    NeuralLinear.load(old, encoder=Words()).save(tmp_path / "copy")
+    assert NeuralLinear.open(old, encoder=Words()).act("a").id == 2
+    assert not is_on_disk(PHONE, old) and not is_on_disk(PHONE, tmp_path / "copy")
+
+
+def test_a_phases_loss_on_later_samples_does_not_show_a_forgotten_reward(training):
+    agent = NeuralLinear(ARMS, training)
+    play(agent, TEXTS[:41], LABELS[:41])
+    agent.forget(41)
+    assert [phase.n_next for phase in agent.phases] == [20, 0]
+    assert agent.phases[1].next_loss is None
 
 
 def test_the_tunings_do_not_show_a_forgotten_reward():
