@@ -13,7 +13,7 @@ import pytest
 from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 
 from nlbandit import BanditError, NeuralLinear
-from nlbandit.live import database
+from nlbandit.live import database, storage
 
 TEXTS, LABELS = tickets(20)
 
@@ -146,3 +146,17 @@ def test_a_windows_share_has_no_host_in_its_uri():
     share = urlsplit(database.uri(PureWindowsPath(r"\\server\share\my agent\log.sqlite")))
     assert (share.netloc, share.path) == ("", "//server/share/my%20agent/log.sqlite")
     assert database.uri(PureWindowsPath(r"C:\a\log.sqlite")) == "file:///C:/a/log.sqlite"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_does_not_free_its_parents_folder(tmp_path):
+    store = storage.Store(tmp_path)
+    child = os.fork()
+    if child == 0:
+        try:
+            store.close()  # as the end of its process would
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    with pytest.raises(BanditError, match="open already"):
+        storage.Store(tmp_path)

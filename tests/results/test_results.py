@@ -186,7 +186,7 @@ def test_a_shipped_name_keeps_its_colour_and_no_two_lines_look_alike():
         return {line.get_label(): (line.get_color(), line.get_linestyle()) for line in ax.lines}
 
     crowd = looks([*plots.COLOURS, *"abcdefghijkl", "mine"])
-    assert len(set(crowd.values())) == len(crowd) == 23
+    assert len(set(crowd.values())) == len(crowd) == len(plots.COLOURS) + 13
     assert all(crowd[f"{name} (one seed)"][0] == plots.COLOURS[name] for name in plots.COLOURS)
     assert looks(["mine"])["mine (one seed)"] == (plots.colour("mine"), "-")
     few = looks(["router", "router_ucb", "router_thompson", "no_names_greedy", "no_names_thompson"])
