@@ -16,7 +16,7 @@ from nlbandit.results import PACKED, record_path, write_report
 
 
 def publish(source: Path, target: Path) -> None:
-    """Runs in `source` replace the target's of that name. Its other names stay."""
+    """Runs of the names in `source` replace the target's. Its other names stay."""
     runs = load_runs(source)
     for name in {run.name for run in runs}:
         shutil.rmtree(target / name, ignore_errors=True)

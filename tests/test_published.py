@@ -47,17 +47,29 @@ def test_published_rewards_follow_from_the_real_labels(runs):
 
 
 def test_the_readme_table_follows_from_the_runs(runs):
-    rows = re.findall(
-        r"^\| `(\w+)`[^|]*\|[^|]*\|([^|]*)\|([^|]*)\|$", (ROOT / "README.md").read_text(), re.M
-    )
-    assert len(rows) >= 10
-    imdb = summarize(runs["imdb"] + runs["lower_regret"]).set_index("name")
-    banking = summarize(runs["many_arms"]).set_index("name")
-    for name, *cells in rows:
-        for cell, table in zip(cells, (imdb, banking), strict=True):
+    page = (ROOT / "README.md").read_text()
+    rows = re.findall(r"^\| ([^|]*) \|[^|]*\|([^|]*)\|([^|]*)\|$", page, re.M)[2:]
+    others = pd.read_csv(ROOT / "figures/any_reward/runs.csv").groupby(["task", "name"]).avg_regret
+    regrets = {f"{task}/{name}": values for (task, name), values in others}
+    for study in ("imdb", "lower_regret", "many_arms"):
+        for run in runs[study]:
+            column = "banking" if study == "many_arms" else "reviews"
+            regrets.setdefault(f"{column}/{run.name}", []).append(run.avg_regret)
+    sources = {
+        "`adaptive`": ["imdb/adaptive", "topics/adaptive"],
+        "on words": ["reviews/vowpal_wabbit", "banking/vowpal_wabbit"],
+        "Wabbit on `router`": [None, "topics/vowpal_wabbit"],
+        "no learning": ["reviews/nearest_description", "banking/nearest_name"],
+        "every label": ["reviews/supervised", "banking/supervised"],
+    }
+    assert len(rows) >= 14
+    for label, *cells in rows:
+        keys = [sources[words] for words in sources if words in label]
+        keys = keys[0] if keys else [f"{c}/{label.split('`')[1]}" for c in ("reviews", "banking")]
+        for cell, key in zip(cells, keys, strict=True):
             if cell.strip():
-                mean, high = table.avg_regret[name], table.ci_high[name]
-                assert cell.strip() == f"{mean:.3f} ± {high - mean:.3f}"
+                mean, _, high = interval(regrets[key])
+                assert cell.strip(" †") == f"{mean:.3f} ± {high - mean:.3f}"
 
 
 @pytest.mark.parametrize("task", ["Topics", "Teams", "Clicks", "Models"])
