@@ -16,10 +16,10 @@ RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
 RIVALS = $(BIN)/python benchmarks/rivals.py report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
-imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies: export OMP_NUM_THREADS ?= 1
+imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies auto: export OMP_NUM_THREADS ?= 1
 
 .PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
-.PHONY: equal_steps_fresh readings networks policies
+.PHONY: equal_steps_fresh readings networks policies auto
 
 study: setup
 	$(STUDY)
@@ -66,6 +66,10 @@ equal_steps_fresh: setup
 
 readings networks policies: setup
 	$(BIN)/python benchmarks/$@.py --out $(OUT)/$@
+
+auto: setup
+	$(BIN)/python benchmarks/auto.py --out $(OUT)/$@
+	$(BIN)/python benchmarks/odd_rewards.py --out $(OUT)/$@/odd_rewards.csv
 
 lower_regret: setup .venv/.rivals
 	$(RERUN) tiny_tuned

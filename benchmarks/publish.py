@@ -22,9 +22,8 @@ def publish(source: Path, target: Path) -> None:
         shutil.rmtree(target / name, ignore_errors=True)
     for run in runs:
         steps = run.steps.copy()
-        for column in {"probability", "mean"}.intersection(
-            steps
-        ):  # all digits would take megabytes
+        # All digits would take megabytes.
+        for column in {"probability", "mean", "confidence"}.intersection(steps):
             steps[column] = steps[column].map("{:.3g}".format).astype(float)
         replace(run, steps=steps.convert_dtypes()).save(target)  # as it will be unpacked
     pack(target)

@@ -36,14 +36,43 @@ SCORES = {
     "mmlu_test.json": "e560163c00f717a23da5781cf7b76a4050abed0cd75b2244df3fc23d46ea379b",
     "mmlu_train.json": "f07315933421304572fde4a2751c131757a7a3913ad5dad302390d4ee00e5d7d",
 }
+# Liu, Eshghi, Swietojanski and Rieser (2019), CC BY 4.0.
+HWU64_URL = (
+    "https://raw.githubusercontent.com/jianguoz/Few-Shot-Intent-Detection/"
+    "fa9553312b1dba54b1be0aae2d30b13171f898e5/Datasets/HWU64/"
+)
+HWU64 = {
+    "train/seq.in": "6f37991e7920711e3c5024f5f5ac535882b9da1df84e837d889c5a53ef91cd4f",
+    "train/label": "90e21d2f25cba02dd332b6cdb7d09d4fe178680b91a4469adf1790f753f7df2c",
+    "valid/seq.in": "fa939bc5394f708691c3d4d5c03bb59fc8301af4cc72a73e9e32fcedafd4e3c2",
+    "valid/label": "aec9b5c05528709ec48202dddd7ee1789536a5562866d91feef102d5d9476815",
+    "test/seq.in": "c0129df86114872dd58ac48448fd5559ed6679895b1938f469cf360f7c85ba79",
+    "test/label": "aec9b5c05528709ec48202dddd7ee1789536a5562866d91feef102d5d9476815",
+}
+# Huang et al., "MetaTool" (2024), MIT licence. Language models wrote the queries.
+TOOLS_URL = (
+    "https://raw.githubusercontent.com/HowieHwong/MetaTool/"
+    "35e81bb7576826e980c80fed8f8c0a2b4a1e6fbb/dataset/"
+)
+TOOLS = {
+    "data/all_clean_data.csv": "cf2eb0474396677530931def51012da4e88f9f34f655332f04177b2054101baf",
+    "plugin_des.json": "c446ade5acfb8e16c477124250665021e63b11bf6cb232db04fc9ba6bed0389a",
+}
 TEAMS = 8
 MOVE_AFTER = 4000
 MOVED_LENGTH = 7000
 KEYS: dict[str, dict[str, float]] = {
     "clicks": {"click_if_right": 0.5, "click_if_wrong": 0.05},
+    "scenarios": {"click_if_right": 0.5, "click_if_wrong": 0.05},
     "corrected": {"corrections": 1},
     "moved_corrected": {"corrections": 1},
 }
+
+
+def fetch(url: str, digest: str, path: str) -> Path:
+    """A public file, downloaded unless it lies at this path in the data folder."""
+    target = Path(os.environ.get("NLBANDIT_DATA") or cache_folder(), path)
+    return Path(pooch.retrieve(url, digest, target.name, target.parent))
 
 
 @cache
@@ -60,19 +89,44 @@ def regrouped(teams: np.ndarray, source: str) -> Dataset:
 @cache
 def models(split: str) -> Dataset:
     """What each of seven language models scored. The training files are the tuning split."""
-    folder = Path(os.environ.get("NLBANDIT_DATA") or cache_folder()) / "llm_scores"
     texts = []
     table = []
     for name, digest in SCORES.items():
         if name.endswith("train.json" if split == "tune" else "test.json"):
-            path = pooch.retrieve(SCORES_URL + name, digest, name, folder)
+            path = fetch(SCORES_URL + name, digest, f"llm_scores/{name}")
             # These two hold a share of ten answers. In the others any score above 0 means right.
             shares = name.startswith(("gsm8k", "humaneval"))
-            for record in json.loads(Path(path).read_bytes()):
+            for record in json.loads(path.read_bytes()):
                 texts.append(record["question"])
                 scores = record["scores"].items()
                 table.append({model: s if shares else int(s > 0) for model, s in scores})
     return Dataset.from_table(texts, table, f"RouterDC, {split}")
+
+
+@cache
+def hwu64() -> Dataset:
+    """Requests to a home assistant, in 64 intents. Its three folders are pooled."""
+    lines: dict[str, list[str]] = {"seq.in": [], "label": []}
+    for name, digest in HWU64.items():
+        path = fetch(HWU64_URL + name, digest, f"hwu64/{name}")
+        lines[path.name] += path.read_text(encoding="utf-8").splitlines()
+    return Dataset(lines["seq.in"], lines["label"], "HWU64")
+
+
+def tools_file(name: str) -> Path:
+    return fetch(TOOLS_URL + name, TOOLS[name], f"metatool/{Path(name).name}")
+
+
+@cache
+def tools() -> Dataset:
+    table = pd.read_csv(tools_file("data/all_clean_data.csv"))
+    return Dataset(table.Query.tolist(), table.Tool.tolist(), "MetaTool")
+
+
+def arms(task: str, stream: Stream) -> dict[str, str | None]:
+    """Only Tools' arms have descriptions. The other tasks' have their names alone."""
+    described = json.loads(tools_file("plugin_des.json").read_bytes()) if task == "tools" else {}
+    return {arm: described.get(arm) for arm in stream.arms}
 
 
 @cache
@@ -115,6 +169,15 @@ def stream(task: str, seed: int, split: str = "report") -> Stream:
         return moved(seed, config)[0]
     if task == "recommend":
         return draw_stream(recommend(split), Config(dataset=task, split="all"), seed)
+    if task == "reviews":
+        return load_stream(config.replace(dataset="imdb"), seed)
+    if task in ("hwu64", "tools"):
+        data = hwu64() if task == "hwu64" else tools()
+        return draw_stream(data, config.replace(dataset=task), seed)
+    if task == "scenarios":  # an intent's name starts with its scenario, as in alarm_set
+        scenarios = [intent.partition("_")[0] for intent in hwu64().labels]
+        data = Dataset(hwu64().texts, scenarios, "HWU64's scenarios")
+        return draw_stream(data, config.replace(dataset=task), seed)
     if task == "imdb":
         return draw_stream(reviews(), Config(dataset=task, split="all"), seed)
     if task in ("models", "models_x100"):

@@ -186,7 +186,7 @@ class Bandit:
 
     def rebuild(self) -> None:
         """Fit the head anew, to all samples so far."""
-        self.head.reset(self.priors())
+        ask.reset(self.head, self.priors(), self.encoder)
         self.n_rewards = 0
         self._update_head(self.samples)
         # A self-tuning head gets back the settings that it had, if it still has rewards enough.

@@ -80,6 +80,7 @@ class Config(BaseModel):
     normalize: bool = False
     dtype: Literal["float32", "bfloat16", "int8"] = "float32"
     trainable_layers: int | None = Field(default=None, ge=1)
+    extra_encoders: dict[str, Options] = Field(default_factory=dict)
 
     # Head
     head: str = "bayesian"
@@ -178,6 +179,8 @@ class Config(BaseModel):
             raise ValueError("the schedule has training phases, so set max_steps or passes")
         if self.trains and self.cache_embeddings:
             raise ValueError("cache_embeddings needs a frozen encoder, and this schedule trains")
+        if self.trains and self.extra_encoders:
+            raise ValueError("extra_encoders are frozen, and this schedule trains")
         if self.dtype == "int8" and self.trains:
             raise ValueError("dtype int8 needs a frozen encoder, and this schedule trains")
         if self.dtype == "int8" and self.device not in ("auto", "cpu"):

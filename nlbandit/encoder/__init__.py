@@ -2,5 +2,6 @@
 
 from nlbandit.encoder.cache import CachedEncoder
 from nlbandit.encoder.transformer import TransformerEncoder
+from nlbandit.encoder.views import ViewsEncoder
 
-__all__ = ["CachedEncoder", "TransformerEncoder"]
+__all__ = ["CachedEncoder", "TransformerEncoder", "ViewsEncoder"]

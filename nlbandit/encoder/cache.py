@@ -13,11 +13,12 @@ from nlbandit.config import keys_of
 from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
+from nlbandit.encoder.views import ViewsEncoder
 from nlbandit.plumbing.files import cache_folder, write_whole
 from nlbandit.protocols import Floats
 
 BLOCK = 512
-SETTINGS = keys_of("encoder") - {"encoder", "tokenizer"}  # these two count by content
+SETTINGS = keys_of("encoder") - {"encoder", "tokenizer", "extra_encoders"}  # these count by content
 
 
 class CachedEncoder:
@@ -28,12 +29,11 @@ class CachedEncoder:
 
     stands_for_config = True  # so it is no part of a user's own
 
-    def __init__(self, encoder: TransformerEncoder, texts: Sequence[str]) -> None:
+    def __init__(self, encoder: TransformerEncoder | ViewsEncoder, texts: Sequence[str]) -> None:
         self._encoder = encoder
         self.device = encoder.device
-        settings = encoder.config.model_dump(include=SETTINGS)
-        words = encoder.tokens.tokenizer.get_vocab()
-        key = joblib.hash([fingerprint(encoder.model), words, settings, ARITHMETIC])
+        self.views = getattr(encoder, "views", None)
+        key = _key(encoder)
         self._rows: dict[str, tuple[np.ndarray, Path]] = {}
         costs = np.zeros(2)
         for start in range(0, len(texts), BLOCK):
@@ -71,3 +71,13 @@ class CachedEncoder:
         content = io.BytesIO()
         np.savez(content, rows=rows, cost=cost)
         write_whole(path, content.getvalue())
+
+
+def _key(encoder: TransformerEncoder | ViewsEncoder) -> str:
+    """Equal for encoders that give the same embeddings."""
+    if isinstance(encoder, ViewsEncoder):
+        keys = [_key(transformer) for transformer in encoder.transformers.values()]
+        return str(joblib.hash([keys, list(encoder.scales.items())]))
+    settings = encoder.config.model_dump(include=SETTINGS)
+    words = encoder.tokens.tokenizer.get_vocab()
+    return str(joblib.hash([fingerprint(encoder.model), words, settings, ARITHMETIC]))

@@ -29,7 +29,7 @@ from nlbandit.checks import (
 )
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.live import alerts, choices, restore, storage
+from nlbandit.live import alerts, choices, confidence, restore, storage
 from nlbandit.live.choices import Allowed
 from nlbandit.live.log import Decision, Entry, Log, compact
 from nlbandit.live.logged import LoggedBandit
@@ -471,6 +471,9 @@ class NeuralLinear:
         uniforms = self.bandit.draw_uniforms()[mask]
         arm, probability = choices.choose(self.policy, belief, len(self._log.samples), uniforms)
         best_first = np.argsort(-belief.mean, kind="stable").tolist()
+        mean = float(belief.mean[arm])
+        best_other = next((place for place in best_first if place != arm), arm)
+        lead = mean - float(belief.mean[best_other])
         return Decision(
             id,
             text,
@@ -478,8 +481,10 @@ class NeuralLinear:
             arm=offer[arm],
             probability=probability,
             time=time.time(),
-            mean=float(belief.mean[arm]),
+            mean=mean,
             ranking=tuple(offer[place] for place in best_first),
+            lead=lead,
+            confidence=confidence.confidence(self._log, mean, lead),
         )
 
     def _observe(self, ids: list[Id], rewards: list[float], train: bool) -> None:
@@ -501,6 +506,7 @@ class NeuralLinear:
         for decision, embedding in zip(decisions, embeddings, strict=True):
             self._only_clicks.count(decision, is_new=log.find(decision.id).decision.reward is None)
             self._logged.record_outcome(decision, embedding)
+            confidence.count_reward(log)
 
     def _recount_clicks_if_undone(self) -> None:
         self._log.undo.insert(0, partial(self._only_clicks.recount, self._log))  # so it runs last

@@ -31,9 +31,11 @@ TABLES = {
     "offers": "key INTEGER PRIMARY KEY, arms",
     "samples": "key INTEGER PRIMARY KEY, text, rewards, embedding",
     "entries": "key INTEGER PRIMARY KEY, id, text, offer, arm, probability, reward, time, mean, "
-    "ranking, right_arm, pending, samples, embedding",
+    "ranking, right_arm, pending, samples, embedding, lead, confidence",
 }
 SCHEMA = {table: f"CREATE TABLE {table} ({columns}, crc)" for table, columns in TABLES.items()}
+# Format 2 differs only in that it lacks the last columns of `entries`.
+SCHEMAS = {*SCHEMA.values(), SCHEMA["entries"].replace(", lead, confidence", "")}
 WAIT = 30  # seconds, for another connection's lock
 
 Offers = dict[tuple[str, ...], int]  # each set of allowed arms, and its key
@@ -149,7 +151,7 @@ class Database:
             raise damaged(self.folder, f"{NAME} has changed")
         found = _schema(self._db)
         for table in TABLES:
-            if found and found.get(table) != SCHEMA[table]:
+            if found and found.get(table) not in SCHEMAS:
                 raise damaged(self.folder, f"{NAME} lacks the table {table}")
         return bool(found)
 
@@ -184,6 +186,8 @@ class Database:
             int(entry.pending),
             json.dumps(entry.samples),
             None if entry.embedding is None else _pack(entry.embedding),
+            decision.lead,
+            decision.confidence,
         ]
 
     def _put(self, table: str, *cells: Any) -> None:
@@ -246,7 +250,7 @@ def is_our_log(folder: Path) -> bool | None:
             found = _schema(connection)
     except sqlite3.Error:
         return None
-    same = [found[table] == SCHEMA[table] for table in found if table in SCHEMA]
+    same = [found[table] in SCHEMAS for table in found if table in SCHEMA]
     return not found or (bool(same) and all(same))
 
 
@@ -262,12 +266,12 @@ def _schema(connection: sqlite3.Connection) -> dict[str, str]:
 
 def _entry(cells: list[Any], offers: dict[int, tuple[str, ...]]) -> Entry:
     id, text, offer, arm, probability, reward, time, mean, ranking, right_arm = cells[:10]
-    pending, samples, embedding = cells[10:]
+    pending, samples, embedding = cells[10:13]
+    newer = cells[13:]
     allowed = offers[offer]
     ranking = tuple(map(allowed.__getitem__, np.frombuffer(ranking, "<u2").tolist()))
-    decision = Decision(
-        json.loads(id), text, allowed, arm, probability, reward, time, mean, ranking, right_arm
-    )
+    request = json.loads(id), text, allowed
+    decision = Decision(*request, arm, probability, reward, time, mean, ranking, right_arm, *newer)
     held = None if embedding is None else _unpack(embedding)
     return Entry(decision, bool(pending), held, tuple(json.loads(samples)))
 

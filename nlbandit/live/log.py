@@ -18,6 +18,7 @@ from nlbandit.trainer import Phase
 
 Array = NDArray[Any]
 COLUMNS = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
+COLUMNS += ["confidence"]
 SMALL_ID = 1000  # an integer id below this is taken for a mere count, and no secret
 
 
@@ -35,6 +36,8 @@ class Decision:
     mean: float | None = None  # the chosen arm's expected reward
     ranking: tuple[str, ...] = ()  # the allowed arms, highest expected reward first
     right_arm: str | None = None
+    lead: float | None = None  # of `mean` over the best other allowed arm's
+    confidence: float | None = None  # what decisions with such a mean and lead have earned
 
 
 class Entry(NamedTuple):
@@ -233,7 +236,8 @@ class Log(Tables):
         decisions = [entry.decision for entry in self.entries.values()]
         rows = [[getattr(decision, column) for column in COLUMNS] for decision in decisions]
         table = pd.DataFrame(rows, columns=COLUMNS)
-        table = table.astype(dict.fromkeys(["probability", "reward", "time", "mean"], float))
+        numbers = ["probability", "reward", "time", "mean", "confidence"]
+        table = table.astype(dict.fromkeys(numbers, float))
         table["right_arm"] = table.right_arm.astype("str")
         table["allowed"] = table.allowed.map(list)
         table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")

@@ -13,6 +13,7 @@ from nlbandit.bandit import Bandit, Sample
 from nlbandit.checks import Id
 from nlbandit.config import generator
 from nlbandit.errors import BanditError
+from nlbandit.live import confidence
 from nlbandit.live.format1 import keep_stored_prior
 from nlbandit.live.log import Decision, Entry, Log, as_array, compact
 from nlbandit.plumbing import ask
@@ -137,6 +138,7 @@ class LoggedBandit:
         if len(log.samples) < n_samples:
             self.mark_stale()
             self.refit_if_stale()
+            confidence.refit(log)
         if len(log.state["tunings"]) < n_tunings and self.bandit.settings:
             self._store_tuning()
         return dropped

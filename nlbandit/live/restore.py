@@ -12,6 +12,7 @@ import torch
 
 from nlbandit.checks import Arms, as_arms
 from nlbandit.config import Config
+from nlbandit.encoder.views import saved_in
 from nlbandit.errors import BanditError
 from nlbandit.live import format1, storage
 from nlbandit.live.log import SMALL_ID, Log, as_array
@@ -100,9 +101,9 @@ def read(folder: Path, own: Mapping[str, Any], device: str | None, request: Requ
     }
     folder_encoder = None
     if encoder_folder and (is_format_1 or "encoder" not in given):
-        at_home = {"encoder": str(encoder_folder), "tokenizer": None}
-        its_config = _with_keys(config, _stored_keys(log, "encoder") | at_home)
-        folder_encoder = parts.build("encoder", its_config)
+        its_config = _with_keys(config, _stored_keys(log, "encoder"))
+        at_home = _with_keys(its_config, saved_in(encoder_folder, its_config))
+        folder_encoder = parts.build("encoder", at_home)
     built["encoder"] = given.get("encoder", folder_encoder)
     if built["encoder"] is None:
         raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")

@@ -19,7 +19,7 @@ from nlbandit.live.database import FILES, NAME, Damaged, Database, damaged, is_o
 from nlbandit.live.log import Log
 from nlbandit.plumbing.files import lock, write_whole
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "agent.json"
 HASHES = "sha256.json"
 SAVE_LOCK = ".turn.lock"  # held during a save or a load. Earlier releases lock the same file.
@@ -213,7 +213,7 @@ def _is_our_manifest(folder: Path) -> bool | None:
         return False
     if content["format"] > FORMAT:
         manifest(folder)  # refuses it
-    return "sha256" in content if content["format"] == 1 else content == {"format": FORMAT}
+    return "sha256" in content if content["format"] == 1 else list(content) == ["format"]
 
 
 def _manifest_holds(folder: Path) -> bool:

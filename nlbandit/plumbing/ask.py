@@ -54,6 +54,13 @@ def batches(encoder: Any, texts: Sequence[str], width: int) -> Iterator[tuple[li
         raise _wrong("encoder", encoder, "batches", expected, f"{covered!r:.200}")
 
 
+def reset(head: Any, priors: Floats, encoder: Any) -> None:
+    if takes(head.reset, "views"):
+        head.reset(priors, views=getattr(encoder, "views", None))
+    else:
+        head.reset(priors)
+
+
 def update(head: Any, rows: Floats, arms: Ints, rewards: Floats, sample_numbers: Ints) -> None:
     if takes(head.update, "sample_numbers"):
         head.update(rows, arms, rewards, sample_numbers=sample_numbers)

@@ -12,7 +12,7 @@ from nlbandit.errors import BanditError, suggest
 STRATEGIES = ("no_initial", "with_initial", "once_network", "rare_network", "often_network")
 # The built-in parts. Any other is the user's own.
 PARTS = {
-    "head": ("bayesian", "adaptive"),
+    "head": ("bayesian", "adaptive", "blend"),
     "policy": ("thompson", "greedy", "ucb", "epsilon_greedy", "squarecb"),
     "schedule": ("phases",),
 }

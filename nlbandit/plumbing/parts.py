@@ -15,6 +15,7 @@ from nlbandit.protocols import TrainableEncoder
 BUILT_IN = {
     "bayesian": "nlbandit.head:BayesianHead",
     "adaptive": "nlbandit.variants.adaptive:AdaptiveHead",
+    "blend": "nlbandit.variants.blend:BlendHead",
     "thompson": "nlbandit.policy:Thompson",
     "greedy": "nlbandit.variants.policies:Greedy",
     "ucb": "nlbandit.variants.policies:UCB",
@@ -22,6 +23,7 @@ BUILT_IN = {
     "squarecb": "nlbandit.variants.policies:SquareCB",
     "phases": "nlbandit.schedule:PhaseSchedule",
     "transformer": "nlbandit.encoder.transformer:TransformerEncoder",
+    "views": "nlbandit.encoder.views:ViewsEncoder",
 }
 METHODS = {
     "encoder": ("embed",),
@@ -53,7 +55,8 @@ def assemble(
 
 def find(role: str, config: Config) -> Any:
     """The class of the part that the config names."""
-    name = getattr(config, role) if role in PARTS else "transformer"
+    encoder = "views" if config.extra_encoders else "transformer"
+    name = getattr(config, role) if role in PARTS else encoder
     own = own_part(name)
     if own:
         where, class_name = own

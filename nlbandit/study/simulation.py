@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -77,6 +78,7 @@ def simulate(
     steps = step_table(stream, [decision.arm for decision in decisions], trained)
     steps["probability"] = [decision.probability for decision in decisions]
     steps["mean"] = [decision.mean for decision in decisions]
+    steps["confidence"] = np.array([decision.confidence for decision in decisions], float)
     return Run(config.name, stream.seed, steps, info)
 
 

@@ -109,11 +109,12 @@ def player(
     `pool` holds the texts that `cache_embeddings` embeds ahead, and `code` the files of own parts.
     """
     # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
-    from nlbandit.encoder import CachedEncoder, TransformerEncoder
+    from nlbandit.encoder import CachedEncoder
     from nlbandit.live.agent import NeuralLinear
+    from nlbandit.plumbing import parts
     from nlbandit.study.simulation import simulate
 
-    frozen = None if config.trains else TransformerEncoder(config)
+    frozen = None if config.trains else parts.build("encoder", config)
     cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None
 
     context = copy_context()  # its own, since a Dask worker's threads run other jobs

@@ -20,6 +20,7 @@ MANY_REWARDS = 100  # per arm. At this many, the kernel's constant part has half
 DOUBT = 3  # standard errors of an arm's average reward that are added to each text's own sd
 WINDOW = 3000  # settings rest on this many rewards at most, and are renewed at least this often
 BLOCK = 128  # the likelihood treats runs of this many of an arm's rewards as independent
+NAME_WORTH = 4  # the prior on the scale of a match, per unit of the names' squared length
 NOISE_GRID = np.geomspace(0.12, 60, 19)  # the values of `eps` that a tuning tries
 
 
@@ -121,7 +122,8 @@ class AdaptiveHead:
         arms = np.array([seen.arm for seen in evidence])
         z = np.array([seen.z for seen in evidence])
         times = np.array([seen.time for seen in evidence])
-        standard, mean, sd = _standardised(np.array([seen.reward for seen in evidence]))
+        rewards = self._tame(np.array([seen.reward for seen in evidence]))
+        standard, mean, sd = _standardised(rewards)
         match = (z * self.names[arms]).sum(axis=1)
         rewards_per_arm = n_rewards / len(self.arms)
 
@@ -188,7 +190,7 @@ class AdaptiveHead:
     ) -> Fit:
         """The best fit over `NOISE_GRID`."""
         # Names that lie far apart probably say more.
-        expected_scale = 4 * np.square(self.names).sum(axis=1).mean()
+        expected_scale = NAME_WORTH * np.square(self.names).sum(axis=1).mean()
         columns = np.column_stack([np.ones(len(rewards)), match, rewards - expected_scale * match])
 
         # In the kernel's eigenvectors the rewards are independent, whatever the noise.
@@ -223,6 +225,14 @@ class AdaptiveHead:
         self.constant = wide_share / 4 * rewards_per_arm / (rewards_per_arm + MANY_REWARDS)
         self.linear = wide_share - self.constant
 
+    def _tame(self, rewards: Floats) -> Floats:
+        """The rewards as they count. A member of the blend limits wild ones."""
+        return rewards
+
+    def _surprise(self, z: np.ndarray, rewards: Floats) -> Floats:
+        """What is left of these texts' rewards, for the names and the arms' own functions."""
+        return self._tame(rewards) - self.level
+
     def _features(self, z: np.ndarray) -> np.ndarray:
         z = z - self.centre
         return unit(z if self.axes is None else z @ self.axes)
@@ -240,7 +250,7 @@ class AdaptiveHead:
         if self._latest and self._latest[0] == z.tobytes():
             return self._latest[1]
         with one_thread():
-            model = Model(self._features, self._kernel, self.level, self.eps)
+            model = Model(self._features, self._kernel, self._surprise, self.eps)
             for position in self._unfitted:
                 self.arms[position].fit(model, self.names[position])
             self._unfitted.clear()

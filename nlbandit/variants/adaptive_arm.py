@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -27,7 +27,7 @@ class Model(NamedTuple):
 
     features: Callable[[np.ndarray], np.ndarray]
     kernel: Callable[[np.ndarray, Floats], np.ndarray]  # of cosines, and of gaps in time
-    level: float
+    surprise: Callable[[np.ndarray, Any], Floats]  # of texts and their rewards
     eps: float
 
 
@@ -49,7 +49,7 @@ class Arm:
         # The Cholesky factor of the covariance. Its triangle's rows lie end to end, so that a new
         # one is appended, and a solve reads no zeros.
         self.root = np.empty(0, np.float32)
-        self.whitened = np.empty((0, 3))  # root⁻¹ [reward − level, match with the name], and time
+        self.whitened = np.empty((0, 3))  # root⁻¹ [surprise, match with the name], and time
 
     def pool(self, limit: int, half_life: float) -> None:
         """Take in the recent rewards. Over the limit, merge the texts whose loss matters least."""
@@ -104,7 +104,7 @@ class Arm:
         covariance = model.kernel(features @ features.T, gaps).astype(float)
         np.fill_diagonal(covariance, 1 + model.eps / self.weight + JITTER)
         root = np.linalg.cholesky(covariance)
-        targets = np.column_stack([self.reward - model.level, self.z @ name])
+        targets = np.column_stack([model.surprise(self.z, self.reward), self.z @ name])
         whitened = np.column_stack([solve_triangular(root, targets, lower=True), self.time])
         packed_root = root[np.tri(self.size, dtype=bool)].astype(np.float32)
 
@@ -122,7 +122,7 @@ class Arm:
         if n:
             row = stpsv(n, self.root, row, trans=1)
         pivot = math.sqrt(1 + model.eps + JITTER - row @ row)
-        targets = [seen.reward - model.level, seen.z @ name]
+        targets = [model.surprise(seen.z, seen.reward), seen.z @ name]
         whitened = (targets - row @ self.whitened[:n, :2]) / pivot
 
         start = n * (n + 1) // 2

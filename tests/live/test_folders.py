@@ -52,7 +52,7 @@ def spoil(folder, how):
         lambda folder: (folder / "agent.json").write_text('{"name": "my chat agent"}'),
         lambda folder: (folder / "agent.json").write_text('{"format": 2, "name": "mine"}'),
         lambda folder: (folder / "agent.json").write_text("// not even JSON"),
-        lambda folder: (folder / "agent.json").write_text('{"format": 3}'),
+        lambda folder: (folder / "agent.json").write_text('{"format": 4}'),
     ],
 )
 def test_someone_elses_file_is_refused_and_nothing_changes(tmp_path, write):

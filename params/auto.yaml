@@ -1,0 +1,13 @@
+# Any texts and any kind of reward. It reads a text in three ways, and learns which to trust.
+preset: adaptive
+name: auto
+dtype: int8 # which pays for the second encoder
+head: blend
+extra_encoders:
+  e5:
+    encoder: intfloat/e5-small-v2
+    prefix: "query: " # as in its pretraining
+    max_length: 160
+    tail_share: 0.6 # a long text's verdict is often at its end
+    scale: 2.5 # its embeddings lie this much closer together than MiniLM's
+  words: {}
