@@ -51,7 +51,8 @@ lint: setup
 # Refresh the stored outputs: make notebooks, or make notebooks NOTEBOOKS=notebooks/01_data.ipynb
 NOTEBOOKS := $(wildcard notebooks/*.ipynb)
 notebooks: setup
-	NLBANDIT_OUT=$$(mktemp -d) $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
+	rm -rf figures/local/notebooks
+	NLBANDIT_OUT=../figures/local/notebooks $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
 		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.timeout=240 \
 		$(NOTEBOOKS)
 

@@ -12,6 +12,7 @@ _HOMES = {
     "NeuralLinear": "live.agent",
     "compare": "results.stats",
     "evaluate": "results.evaluation",
+    "load_history": "live.restore",
     "load_runs": "results.runs",
     "load_stream": "data.stream",
     "simulate": "study.simulation",

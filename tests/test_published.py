@@ -93,7 +93,7 @@ def test_notebooks_are_committed_executed(path):
     assert "error" not in {output.output_type for cell in cells for output in cell.outputs}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/service.md"])
 def test_examples_run(page, tmp_path, monkeypatch):
     for folder in ("figures", "notebooks"):
         (tmp_path / folder).symlink_to(ROOT / folder)

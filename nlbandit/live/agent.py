@@ -29,8 +29,8 @@ from nlbandit.checks import (
 )
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.live import alerts, choices, confidence, restore, storage
-from nlbandit.live.choices import Allowed
+from nlbandit.live import alerts, choices, confidence, explanation, restore, storage
+from nlbandit.live.choices import Allowed, Costs
 from nlbandit.live.log import Decision, Entry, Log, compact
 from nlbandit.live.logged import LoggedBandit
 from nlbandit.plumbing import parts, records
@@ -100,6 +100,7 @@ class NeuralLinear:
         self._only_clicks = alerts.OnlyClicks()
         self._look_alikes = alerts.LookAlikes()
         self._other_scale = alerts.OtherScale()
+        self._out_of_reach = alerts.OutOfReach()
 
     encoder = _part("encoder")
     head = _part("head")
@@ -160,19 +161,45 @@ class NeuralLinear:
 
     @overload
     def act(  # type: ignore[overload-overlap]
-        self, text: str, id: Id | None = None, allowed: Allowed = None
+        self,
+        text: str,
+        id: Id | None = None,
+        allowed: Allowed = None,
+        *,
+        precision: float | None = None,
+        costs: Costs = None,
     ) -> Decision: ...
     @overload
     def act(
-        self, text: Iterable[str], id: Iterable[Id] | None = None, allowed: Allowed = None
+        self,
+        text: Iterable[str],
+        id: Iterable[Id] | None = None,
+        allowed: Allowed = None,
+        *,
+        precision: float | None = None,
+        costs: Costs = None,
     ) -> list[Decision]: ...
     @atomic
-    def act(self, text: Any, id: Any = None, allowed: Any = None) -> Decision | list[Decision]:
-        """Pick an arm for a text, or one for each of many. Each text gets its own draw."""
+    def act(
+        self,
+        text: Any,
+        id: Any = None,
+        allowed: Any = None,
+        *,
+        precision: float | None = None,
+        costs: Costs = None,
+    ) -> Decision | list[Decision]:
+        """Pick an arm for a text, or one for each of many. Each text gets its own draw.
+
+        Decisions marked `sure` are to earn `precision` on average. `costs` are prices by arm, which
+        are taken off the expected rewards for this choice, and never learned.
+        """
         log = self._log
         texts = as_texts(text)
         ids = log.fresh_ids(len(texts)) if id is None else as_ids(id)
         same_length(texts=texts, ids=ids)
+        prices = choices.prices_of(costs, self.arms)
+        threshold = None if precision is None else self._threshold(precision)
         masks = self._new_requests(ids, texts, choices.allowed_per_text(allowed, texts, self.arms))
         new_texts = [texts[row] for row in masks]
         embeddings = self._embed_missing(new_texts, map(self._prefetched.get, new_texts))
@@ -182,18 +209,30 @@ class NeuralLinear:
         self.bandit.rng.bit_generator.state = log.state["exploration"]
         beliefs = self._logged.beliefs(embeddings)
         for row, embedding, belief in zip(masks, embeddings, beliefs, strict=True):
-            decision = self._decide(ids[row], texts[row], belief, masks[row])
-            log.put_entry(Entry(decision, pending=True, embedding=compact(embedding)))
+            decision = self._decide(ids[row], texts[row], belief, masks[row], prices)
+            if threshold is not None:
+                is_sure = decision.confidence is not None and decision.confidence >= threshold
+                decision = replace(decision, sure=is_sure)
+            held = compact(embedding)
+            log.put_entry(Entry(decision, True, held, sampled=log.state["sampled"]))
         log.set(exploration=self.bandit.rng.bit_generator.state)
         decisions = [replace(log.find(id).decision, reward=None, right_arm=None) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
 
     @atomic
     def observe(
-        self, id: Id | Iterable[Id], reward: float | Iterable[float], train: bool = True
+        self,
+        id: Id | Iterable[Id],
+        reward: float | Iterable[float],
+        train: bool = True,
+        *,
+        revise: bool = False,
     ) -> None:
-        """Learn from the reward of one decision or of many. One bad reward rejects them all."""
-        self._observe(as_ids(id), as_rewards(reward, self.config), train)
+        """Learn from the reward of one decision or of many. One bad reward rejects them all.
+
+        With `revise`, a reward replaces an earlier one, as if it had been the reward all along.
+        """
+        self._observe(as_ids(id), as_rewards(reward, self.config), train, revise)
 
     @atomic
     def observe_overdue(
@@ -286,7 +325,9 @@ class NeuralLinear:
             self._logged.learn(text, dict.fromkeys(rivals, 0.0) | {label: 1.0}, embedding)
         self._tune_and_train(train)
 
-    def predict(self, texts: str | Iterable[str], allowed: Allowed = None) -> pd.DataFrame:
+    def predict(
+        self, texts: str | Iterable[str], allowed: Allowed = None, *, costs: Costs = None
+    ) -> pd.DataFrame:
         """A row per text and arm: the expected reward, its sd, and the chance of being picked."""
         texts = as_texts(texts, ordered=False)
         with self._log.locked():
@@ -294,7 +335,9 @@ class NeuralLinear:
             offers = choices.allowed_per_text(allowed, texts, arms)
             masks = [choices.mask_of(offer, arms) for offer in offers]
             beliefs = self._logged.beliefs(self.bandit.embed(texts), with_sd=True)
-            chances = choices.chance_table(self.policy, beliefs, masks, len(self._log.samples))
+            prices = choices.prices_of(costs, arms)
+            net = [choices.net_of(belief, prices) for belief in beliefs]
+            chances = choices.chance_table(self.policy, net, masks, len(self._log.samples))
         return pd.DataFrame(
             {
                 "text": [text for text in texts for _ in arms],
@@ -304,6 +347,16 @@ class NeuralLinear:
                 "probability": chances.ravel(),
             }
         )
+
+    def explain(self, id: Id, n: int = 5) -> pd.DataFrame:
+        """The `n` most similar rewarded texts that the agent knew when it made this decision."""
+        (id,) = as_ids([id])
+        if not (isinstance(n, int | np.integer) and n > 0):
+            raise BanditError(f"n is a number of texts, from 1 up, not {n!r:.40}.")
+        with self._log.locked():
+            text = self._log.find(id).decision.text
+            (embedding,) = self._embed_missing([text], [self._log.embedding(id)])
+            return explanation.explain(self._log, id, embedding, n)
 
     def history(self) -> pd.DataFrame:
         """A row per decision. The reward is NaN while pending, and once expired."""
@@ -464,16 +517,27 @@ class NeuralLinear:
                 masks[row] = choices.mask_of(offer, arms)
         return masks
 
-    def _decide(self, id: Id, text: str, belief: Belief, mask: Mask) -> Decision:
+    def _threshold(self, precision: float) -> float:
+        """The confidence from which on a decision is sure."""
+        precision = choices.as_number(precision, "precision")
+        calibration = confidence.calibration(self._log)
+        if calibration is None:
+            return np.inf
+        self._out_of_reach.check(precision, calibration.highest)
+        return calibration.threshold(precision)
+
+    def _decide(self, id: Id, text: str, belief: Belief, mask: Mask, prices: Floats) -> Decision:
         offer = tuple(compress(self.bandit.descriptions, mask.tolist()))
         offer = self._offers.setdefault(offer, offer)
-        belief = belief.among(mask)
+        net = choices.net_of(belief, prices).among(mask)
         uniforms = self.bandit.draw_uniforms()[mask]
-        arm, probability = choices.choose(self.policy, belief, len(self._log.samples), uniforms)
-        best_first = np.argsort(-belief.mean, kind="stable").tolist()
-        mean = float(belief.mean[arm])
-        best_other = next((place for place in best_first if place != arm), arm)
-        lead = mean - float(belief.mean[best_other])
+        arm, probability = choices.choose(self.policy, net, len(self._log.samples), uniforms)
+        best_first = np.argsort(-net.mean, kind="stable").tolist()
+
+        means = belief.mean[mask].tolist()
+        mean = means.pop(arm)
+        lead = mean - max(means, default=mean)
+        calibration = confidence.calibration(self._log)
         return Decision(
             id,
             text,
@@ -484,11 +548,14 @@ class NeuralLinear:
             mean=mean,
             ranking=tuple(offer[place] for place in best_first),
             lead=lead,
-            confidence=confidence.confidence(self._log, mean, lead),
+            confidence=calibration.confidence(mean, lead) if calibration else None,
+            cost=float(prices[mask][arm]),
         )
 
-    def _observe(self, ids: list[Id], rewards: list[float], train: bool) -> None:
-        rewarded = self._log.newly_rewarded(ids, rewards)
+    def _observe(
+        self, ids: list[Id], rewards: list[float], train: bool, revise: bool = False
+    ) -> None:
+        rewarded = self._log.newly_rewarded(ids, rewards, revise)
         if rewarded:
             self._other_scale.check_new(rewards)
             self._record_outcomes(rewarded)
@@ -503,10 +570,12 @@ class NeuralLinear:
         texts = [decision.text for decision in decisions]
         embeddings = self._embed_missing(texts, [log.embedding(each.id) for each in decisions])
         self._recount_clicks_if_undone()
-        for decision, embedding in zip(decisions, embeddings, strict=True):
-            self._only_clicks.count(decision, is_new=log.find(decision.id).decision.reward is None)
+        are_new = [log.find(decision.id).decision.reward is None for decision in decisions]
+        for decision, embedding, is_new in zip(decisions, embeddings, are_new, strict=True):
+            self._only_clicks.count(decision, is_new)
             self._logged.record_outcome(decision, embedding)
-            confidence.count_reward(log)
+        if not all(are_new):
+            confidence.refit(log)
 
     def _recount_clicks_if_undone(self) -> None:
         self._log.undo.insert(0, partial(self._only_clicks.recount, self._log))  # so it runs last

@@ -125,6 +125,21 @@ class OtherScale:
         )
 
 
+class OutOfReach:
+    """Notices a precision that no reward has reached, such as 95 in place of 0.95."""
+
+    def __init__(self) -> None:
+        self.warned = False
+
+    def check(self, precision: float, highest_reward: float) -> None:
+        if not self.warned and precision > max(highest_reward, 1):
+            self.warned = True
+            warn(
+                f"No decision can be sure at precision={precision:g}. It is a mean reward, and the "
+                f"highest of the latest rewards is {highest_reward:g}."
+            )
+
+
 def _cause(text: str, encoder: Any) -> str:
     config = getattr(encoder, "config", None)
     if not (config and hasattr(encoder, "tokens")):

@@ -1,11 +1,11 @@
 """A policy's choice among the allowed arms, with the chance that it had of each."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nlbandit.checks import Id, as_list, known_arms, same_length
+from nlbandit.checks import Id, as_list, as_rewards, known_arms, same_length
 from nlbandit.errors import BanditError
 from nlbandit.live.log import Log
 from nlbandit.plumbing import ask
@@ -16,6 +16,7 @@ from nlbandit.variants.quadrature import Scores
 TRIALS = 2000  # draws from which the chances of an own `draw` are counted
 
 Allowed = Iterable[str] | Iterable[Iterable[str] | None] | None
+Costs = Mapping[str, float] | None
 
 
 def allowed_per_text(allowed: Allowed, texts: Sequence[str], arms: Collection[str]) -> list[Any]:
@@ -40,6 +41,33 @@ def mask_of(allowed: Iterable[str] | None, arms: Collection[str]) -> Mask:
     if not names:
         raise BanditError("`allowed` is empty, so there is no arm to pick.")
     return np.array([arm in names for arm in arms])
+
+
+def as_number(value: Any, name: str) -> float:
+    """A number in the rewards' unit."""
+    try:
+        (number,) = as_rewards([value])
+    except BanditError:
+        raise BanditError(f"{name} must be a finite number, not {value!r:.40}.") from None
+    return number
+
+
+def prices_of(costs: Costs, arms: Sequence[str]) -> Floats:
+    """Each arm's cost. One that `costs` leaves out is free."""
+    prices = np.zeros(len(arms))
+    if costs is None:
+        return prices
+    if not hasattr(costs, "items"):
+        raise BanditError(f"costs must be a dict of arm: price, not {costs!r:.40}.")
+    for name, cost in costs.items():
+        (arm,) = known_arms([name], arms)
+        prices[arms.index(arm)] = as_number(cost, f"The cost of {arm!r}")
+    return prices
+
+
+def net_of(belief: Belief, prices: Floats) -> Belief:
+    draws = None if belief.draws is None else belief.draws - prices
+    return belief._replace(mean=belief.mean - prices, draws=draws)
 
 
 def check_repeat(log: Log, id: Id, text: str, allowed: Iterable[str] | None) -> None:

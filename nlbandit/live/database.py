@@ -23,6 +23,7 @@ from nlbandit.trainer import Phase
 
 NAME = "log.sqlite"
 FILES = (NAME, f"{NAME}-wal", f"{NAME}-shm", f"{NAME}-journal")  # all that SQLite may write
+NEW_IN_FORMAT_3 = ", lead, confidence, sure, cost, sampled"  # the last columns of `entries`
 # Columns have no declared type, so that SQLite hands back exactly what it was given.
 TABLES = {
     "state": "key PRIMARY KEY, value",
@@ -31,11 +32,10 @@ TABLES = {
     "offers": "key INTEGER PRIMARY KEY, arms",
     "samples": "key INTEGER PRIMARY KEY, text, rewards, embedding",
     "entries": "key INTEGER PRIMARY KEY, id, text, offer, arm, probability, reward, time, mean, "
-    "ranking, right_arm, pending, samples, embedding, lead, confidence",
+    f"ranking, right_arm, pending, samples, embedding{NEW_IN_FORMAT_3}",
 }
 SCHEMA = {table: f"CREATE TABLE {table} ({columns}, crc)" for table, columns in TABLES.items()}
-# Format 2 differs only in that it lacks the last columns of `entries`.
-SCHEMAS = {*SCHEMA.values(), SCHEMA["entries"].replace(", lead, confidence", "")}
+SCHEMAS = {*SCHEMA.values(), SCHEMA["entries"].replace(NEW_IN_FORMAT_3, "")}  # that are read
 WAIT = 30  # seconds, for another connection's lock
 
 Offers = dict[tuple[str, ...], int]  # each set of allowed arms, and its key
@@ -188,6 +188,9 @@ class Database:
             None if entry.embedding is None else _pack(entry.embedding),
             decision.lead,
             decision.confidence,
+            None if decision.sure is None else int(decision.sure),
+            decision.cost,
+            entry.sampled,
         ]
 
     def _put(self, table: str, *cells: Any) -> None:
@@ -267,13 +270,14 @@ def _schema(connection: sqlite3.Connection) -> dict[str, str]:
 def _entry(cells: list[Any], offers: dict[int, tuple[str, ...]]) -> Entry:
     id, text, offer, arm, probability, reward, time, mean, ranking, right_arm = cells[:10]
     pending, samples, embedding = cells[10:13]
-    newer = cells[13:]
+    lead, confidence, sure, cost, sampled = cells[13:] or (None, None, None, 0.0, None)
+    newer = lead, confidence, None if sure is None else bool(sure), cost
     allowed = offers[offer]
     ranking = tuple(map(allowed.__getitem__, np.frombuffer(ranking, "<u2").tolist()))
     request = json.loads(id), text, allowed
     decision = Decision(*request, arm, probability, reward, time, mean, ranking, right_arm, *newer)
     held = None if embedding is None else _unpack(embedding)
-    return Entry(decision, bool(pending), held, tuple(json.loads(samples)))
+    return Entry(decision, bool(pending), held, tuple(json.loads(samples)), sampled)
 
 
 def _pack(embedding: Array) -> bytes:

@@ -18,7 +18,7 @@ from nlbandit.trainer import Phase
 
 Array = NDArray[Any]
 COLUMNS = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
-COLUMNS += ["confidence"]
+COLUMNS += ["confidence", "sure", "cost"]
 SMALL_ID = 1000  # an integer id below this is taken for a mere count, and no secret
 
 
@@ -34,10 +34,12 @@ class Decision:
     reward: float | None = None
     time: float | None = field(default=None, compare=False)  # seconds since 1970, UTC
     mean: float | None = None  # the chosen arm's expected reward
-    ranking: tuple[str, ...] = ()  # the allowed arms, highest expected reward first
+    ranking: tuple[str, ...] = ()  # the allowed arms, highest expected reward less cost first
     right_arm: str | None = None
     lead: float | None = None  # of `mean` over the best other allowed arm's
     confidence: float | None = None  # what decisions with such a mean and lead have earned
+    sure: bool | None = None  # None if no precision was asked for
+    cost: float = 0.0  # the chosen arm's
 
 
 class Entry(NamedTuple):
@@ -45,6 +47,7 @@ class Entry(NamedTuple):
     pending: bool = False
     embedding: Array | None = None  # held while pending, until the encoder trains
     samples: tuple[int, ...] = ()  # what it has taught: its own reward, then a correction
+    sampled: int | None = None  # the number of the latest sample when it was decided
 
 
 def compact(embedding: Array) -> Array:
@@ -151,7 +154,9 @@ class Log(Tables):
         self.set(retired=[number for number in ahead if number < SMALL_ID])
         self.set(retired_lengths=sorted(lengths.union(self.state.get("retired_lengths", []))))
 
-    def newly_rewarded(self, ids: Sequence[Id], rewards: Sequence[float]) -> list[Decision]:
+    def newly_rewarded(
+        self, ids: Sequence[Id], rewards: Sequence[float], revise: bool = False
+    ) -> list[Decision]:
         """The decisions with these rewards filled in, less those that had them. Changes nothing."""
         same_length(ids=ids, rewards=rewards)
         rewarded: dict[Id, Decision] = {}
@@ -161,9 +166,12 @@ class Log(Tables):
                 raise BanditError(f"Decision {id!r} has expired, and takes no reward.")
             if decision.reward is None:
                 rewarded[id] = replace(decision, reward=reward)
+            elif decision.reward != reward and revise:  # which also withdraws a correction
+                rewarded[id] = replace(decision, reward=reward, right_arm=None)
             elif decision.reward != reward and decision.right_arm is None:
                 raise BanditError(
-                    f"Conflicting rewards for decision {id!r}: {decision.reward}, then {reward}."
+                    f"Conflicting rewards for decision {id!r}: {decision.reward}, then {reward}. "
+                    "To replace the first, pass revise=True."
                 )
         return list(rewarded.values())
 
@@ -236,8 +244,8 @@ class Log(Tables):
         decisions = [entry.decision for entry in self.entries.values()]
         rows = [[getattr(decision, column) for column in COLUMNS] for decision in decisions]
         table = pd.DataFrame(rows, columns=COLUMNS)
-        numbers = ["probability", "reward", "time", "mean", "confidence"]
-        table = table.astype(dict.fromkeys(numbers, float))
+        numbers = ["probability", "reward", "time", "mean", "confidence", "cost"]
+        table = table.astype(dict.fromkeys(numbers, float) | {"sure": "boolean"})
         table["right_arm"] = table.right_arm.astype("str")
         table["allowed"] = table.allowed.map(list)
         table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")

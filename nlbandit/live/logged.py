@@ -110,7 +110,8 @@ class LoggedBandit:
     def record_outcome(self, decision: Decision, embedding: Floats) -> None:
         """Store a decision's reward and any correction, and make its samples say the same."""
         log = self.log
-        numbers = list(log.find(decision.id).samples)
+        entry = log.find(decision.id)
+        numbers = list(entry.samples)
         lessons = self._lessons(decision)
         for number, rewards in zip(numbers, lessons, strict=False):
             if log.samples[number].rewards != rewards:
@@ -121,7 +122,10 @@ class LoggedBandit:
             self.mark_stale()
         for rewards in lessons[len(numbers) :]:
             numbers.append(self.learn(decision.text, rewards, embedding))
-        log.put_entry(Entry(decision, samples=tuple(numbers[: len(lessons)])))
+        taught = tuple(numbers[: len(lessons)])
+        log.put_entry(Entry(decision, samples=taught, sampled=entry.sampled))
+        if entry.decision.reward is None:
+            confidence.count_reward(log)
 
     def tune(self) -> None:
         self.refit_if_stale()

@@ -1,5 +1,6 @@
 """From a folder to a working agent: which parts it takes, and whether they fit its log."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 
 from nlbandit.checks import Arms, as_arms
@@ -15,6 +17,7 @@ from nlbandit.config import Config
 from nlbandit.encoder.views import saved_in
 from nlbandit.errors import BanditError
 from nlbandit.live import format1, storage
+from nlbandit.live.database import read_log
 from nlbandit.live.log import SMALL_ID, Log, as_array
 from nlbandit.live.logged import LoggedBandit
 from nlbandit.plumbing import ask, parts, records
@@ -119,6 +122,15 @@ def read(folder: Path, own: Mapping[str, Any], device: str | None, request: Requ
     log.set(parts=recorded)
     log.retire([])
     return Stored(log, config, built, folder_encoder, manifest["format"])
+
+
+def load_history(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """A stored agent's `history()`, even while it is open. It needs none of the agent's parts."""
+    path = Path(folder)
+    with storage.errors(path, "read"):
+        manifest = storage.manifest(path)
+        log = format1.read(path, manifest)[0] if manifest["format"] == 1 else read_log(path)
+    return log.table()
 
 
 def embeds_as_logged(encoder: Any, log: Log, config: Config) -> bool:

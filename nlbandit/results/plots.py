@@ -1,8 +1,9 @@
 """The figures of a result folder. Each function draws on axes that the caller provides."""
 
 import re
+import textwrap
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ COLOURS = {
     "router": "#56B4E9",
     "adaptive": "#882255",
     "adaptive_drift": "#999933",
+    "auto": "#117733",
     # The control with equal steps has a hue of its own, darker for more phases.
     "frozen": "#B0B0B0",
     "rarely": "#D4A6F0",
@@ -93,6 +95,21 @@ def _alike(a: Style, b: Style) -> bool:
     # Red against green counts for little, as it does to colour-blind readers.
     distance = np.linalg.norm([brightness, 0.7 * blue, 0.3 * (red - green)])
     return bool(distance < 0.22)
+
+
+def confusions(counts: Mapping[tuple[str, str], float], ax: Axes) -> None:
+    """A bar for each pair of right arm and chosen arm. The figure grows to hold names in full."""
+    labels = []
+    for (right, chosen), _ in counts.items():
+        lines = [*textwrap.wrap(right, 45), *textwrap.wrap(f"→ {chosen}", 45)]
+        labels.append("\n".join(lines))
+    ax.barh(range(len(labels)), [count for _, count in counts.items()], color=OTHERS[0])
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylabel("Right arm → chosen arm")
+    ax.invert_yaxis()
+    most_lines = max((label.count("\n") + 1 for label in labels), default=1)
+    height = 0.8 + len(labels) * (0.1 + 0.17 * most_lines)
+    ax.get_figure(root=True).set_figheight(max(height, 2.2))  # type: ignore[union-attr]
 
 
 def regret(

@@ -124,7 +124,10 @@ def test_history_and_ids(make_agent):
     agent.act(pd.Series(["a", "b"]))
     agent.observe(3, 0.5)
     history = agent.history()
-    assert " ".join(history) == "id text allowed arm probability reward time mean right_arm"
+    assert (
+        " ".join(history)
+        == "id text allowed arm probability reward time mean right_arm confidence sure cost"
+    )
     assert (pd.Timestamp.now("UTC") - history.time).dt.total_seconds().between(0, 600).all()
     assert history.iloc[0, :5].tolist() == [2, "mine", ["login"], "login", 1]
     assert history.id.tolist() == [2, 3, 4]

@@ -1,0 +1,96 @@
+"""What a decision of `auto` costs, beside `adaptive` in float32, and as it grows old.
+
+python benchmarks/auto_cost.py        needs an idle machine
+"""
+
+import time
+from itertools import cycle, islice
+from typing import Any
+
+import auto
+import numpy as np
+import psutil
+import tasks
+from live import REPEATS, Known, decide
+from measure import side_by_side
+
+from nlbandit import NeuralLinear
+from nlbandit.protocols import Floats
+
+KNOWN = 4000  # texts, over which an agent is aged
+
+
+class Indifferent:
+    """A head that costs nothing, for ageing."""
+
+    def reset(self, priors: Floats) -> None:
+        self.n_arms = len(priors)
+
+    def update(self, embeddings: Floats, arms: Any, rewards: Floats) -> None:
+        pass
+
+    def mean(self, embeddings: Floats) -> Floats:
+        return np.zeros((len(embeddings), self.n_arms))
+
+    def spread(self, embeddings: Floats) -> tuple[Floats, float]:
+        return self.mean(embeddings), np.inf
+
+
+def aged(preset: str, task: str, n: int) -> NeuralLinear:
+    """An agent with `n` rewarded decisions. One in five was made to go to a random arm."""
+    stream = tasks.stream(task, seed=0)
+    agent = NeuralLinear(stream.arms, preset)
+    head = agent.head
+    encoder = agent.encoder
+    tickets = list(zip(stream.texts, stream.labels, strict=True))[:KNOWN]
+    agent.head = Indifferent()
+    # Behind the agent's back, or it would embed its samples again.
+    agent.bandit.encoder = Known(auto.encoder_of(preset, task), tickets)
+    rng = np.random.default_rng(0)
+    coming = cycle(tickets)
+    for _ in range(n // 500):
+        texts, labels = zip(*islice(coming, 500), strict=True)
+        arms = np.where(rng.random(500) < 0.8, labels, rng.choice(stream.arms, 500))
+        decisions = agent.act(texts, allowed=arms[:, None])
+        agent.observe([decision.id for decision in decisions], arms == labels)
+    agent.bandit.encoder = encoder
+    agent.head = head
+    agent.train()
+    return agent
+
+
+def gigabytes() -> float:
+    return psutil.Process().memory_info().rss / 1e9
+
+
+def main() -> None:
+    auto.encoder_of("auto", "topics")
+    agents = {}
+    for key in [
+        ("auto", "topics", 5000),
+        ("auto", "topics", 50_000),
+        ("adaptive", "topics", 5000),
+        ("auto", "reviews", 5000),
+        ("adaptive", "reviews", 5000),
+    ]:
+        auto.encoder_of(*key[:2])
+        before = gigabytes()
+        agents[key] = aged(*key)
+        print(*key, f"adds {gigabytes() - before:.2f} GB", flush=True)
+    print("The agents are aged. From here on the machine must be idle.", flush=True)
+    time.sleep(2)
+
+    for task in ("topics", "reviews"):
+        stream = tasks.stream(task, seed=0)
+        fresh = list(zip(stream.texts, stream.labels, strict=True))[KNOWN:]
+        works = {key: decide(agents[key], iter(fresh)) for key in agents if key[1] == task}
+        seconds = dict(zip(works, side_by_side(*works.values(), repeats=REPEATS), strict=True))
+        young = seconds["auto", task, 5000]
+        ratio = young / seconds["adaptive", task, 5000]
+        print(f"{task}: auto takes {young * 1e3:.1f} ms, {ratio:.2f}x adaptive's time")
+        if task == "topics":
+            print(f"at 50,000 against 5,000: {seconds['auto', task, 50_000] / young:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

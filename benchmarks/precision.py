@@ -1,0 +1,34 @@
+"""Are the sure decisions as right as was asked? Topics, after the first 1,000 texts.
+
+python benchmarks/precision.py [PRESET] [SEEDS]
+"""
+
+import sys
+
+import auto
+import pandas as pd
+import tasks
+
+from nlbandit import NeuralLinear
+from nlbandit.results.stats import interval
+
+
+def play(preset: str, seed: int) -> dict[str, float]:
+    stream = tasks.stream("topics", seed)
+    agent = NeuralLinear(stream.arms, preset, seed, encoder=auto.encoder_of(preset, "topics"))
+    for row, text in enumerate(stream.texts):
+        decision = agent.act(text, precision=auto.PRECISION)
+        agent.observe(decision.id, stream.reward(row, decision.arm))
+    settled = agent.history()[1000:]
+    return {"share sure": settled.sure.mean(), "share right": settled.reward[settled.sure].mean()}
+
+
+def main(preset: str = "adaptive", seeds: str = "5") -> None:
+    table = pd.DataFrame([play(preset, seed) for seed in range(int(seeds))])
+    for column, values in table.items():
+        mean, _, high = interval(values)
+        print(f"{column}: {mean:.3f} ± {high - mean:.3f}, at least {values.min():.3f}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
