@@ -271,11 +271,11 @@ def _entry(cells: list[Any], offers: dict[int, tuple[str, ...]]) -> Entry:
     id, text, offer, arm, probability, reward, time, mean, ranking, right_arm = cells[:10]
     pending, samples, embedding = cells[10:13]
     lead, confidence, sure, cost, sampled = cells[13:] or (None, None, None, 0.0, None)
-    newer = lead, confidence, None if sure is None else bool(sure), cost
+    sure = None if sure is None else bool(sure)
     allowed = offers[offer]
     ranking = tuple(map(allowed.__getitem__, np.frombuffer(ranking, "<u2").tolist()))
-    request = json.loads(id), text, allowed
-    decision = Decision(*request, arm, probability, reward, time, mean, ranking, right_arm, *newer)
+    choice = arm, probability, reward, time, mean, ranking, right_arm
+    decision = Decision(json.loads(id), text, allowed, *choice, lead, confidence, sure, cost)
     held = None if embedding is None else _unpack(embedding)
     return Entry(decision, bool(pending), held, tuple(json.loads(samples)), sampled)
 

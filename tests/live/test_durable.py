@@ -265,3 +265,13 @@ def test_an_agent_of_format_2_opens_whole_and_goes_on(tmp_path):
     assert history.right_arm.count() == 1 and len(agent.phases) == 2
     assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-4)
     assert [decision.arm for decision in agent.act(TEXTS[:8])] == expected["arms"]
+
+
+def test_an_agent_of_format_3_opens_whole(tmp_path):
+    expected = json.loads((FIXTURES / "agent-format-3.json").read_text())
+    agent = NeuralLinear.open(shutil.copytree(FIXTURES / "agent-format-3", tmp_path / "agent"))
+    last = agent.history().iloc[-1]
+    assert (last.confidence, last.sure, last.cost) == (expected["confidence"], True, 0.25)
+    assert agent.explain("ticket-18").text.tolist() == expected["explained"]
+    assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-3)
+    assert agent.act("late parcel").confidence is not None
