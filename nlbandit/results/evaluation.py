@@ -44,6 +44,7 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
         embeddings = agent.embed(texts)
         chances = agent._chances(embeddings, masks)
         priors = agent.bandit.priors()
+        views = getattr(agent.encoder, "views", None) or {"main": embeddings.shape[1]}
         known = {sample.text for sample in agent.bandit.samples}
 
     # A logged arm that the agent lacks has position −1. The agent never picks it.
@@ -51,7 +52,10 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     rows = np.arange(len(log))
     agrees = np.where(chosen >= 0, chances[rows, chosen], 0)
     weights = agrees / logged
-    expected = _cross_fit(BayesianHead(agent.config), priors, embeddings, chosen, rewards)
+    # The reward model reads one view alone, since its memory grows with the square of the width.
+    width = next(iter(views.values()))
+    head = BayesianHead(agent.config)
+    expected = _cross_fit(head, priors[:, :width], embeddings[:, :width], chosen, rewards)
     # The model's guess, corrected by its error wherever the log shows what really happened.
     terms = (chances * expected).sum(axis=1) + weights * (rewards - expected[rows, chosen])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import ARMS, Words, assert_same, play, tickets
 
-from nlbandit import Bandit, BanditError, Config, NeuralLinear
+from nlbandit import Bandit, BanditError, Config, NeuralLinear, evaluate
 from nlbandit.encoder.words import WIDTH, HashedWords
 from nlbandit.variants.blend import fit_weights
 from nlbandit.variants.blend_member import Member
@@ -206,6 +206,18 @@ def test_a_forgotten_text_leaves_no_trace_in_any_member(small_auto):
     assert not agent.predict(probe).equals(twin.predict(probe))
     agent.forget(texts=probe)
     assert agent.predict(probe).equals(twin.predict(probe))
+
+
+def test_evaluate_can_judge_it():
+    logger = NeuralLinear(TEAMS, Config(policy="greedy"), encoder=Topics())  # all arms tie
+    texts = [f"{step % 12} {step}" for step in range(600)]
+    for step, decision in enumerate(logger.act(texts)):
+        logger.observe(decision.id, to_team(step, step % 12, decision.arm))
+    candidate = NeuralLinear(TEAMS, AUTO, encoder=TwoViews(["noise", "good"]))
+    candidate.learn_labels([f"{topic} x" for topic in range(6)], (TEAMS * 2)[:6])
+    truth = np.equal([decision.arm for decision in candidate.act(texts)], TEAMS * 150).mean()
+    estimate = evaluate(candidate, logger.history())
+    assert estimate.ci_low < truth < estimate.ci_high < truth + 0.2
 
 
 def test_with_an_encoder_of_your_own_it_has_one_member():
