@@ -20,11 +20,13 @@ def direction(word, width=48):
 
 
 class Topics:
-    """The text "3 17" is the 17th of topic 3. All texts share a direction, as real ones do."""
+    """The text "3 17" is the 17th of topic 3, and "3+4 17" lies between two topics."""
 
     def embed(self, texts):
-        rows = [direction(t.split()[0]) + 0.5 * direction(t) + 0.6 * direction("") for t in texts]
-        return np.array(rows) / np.linalg.norm(rows, axis=1, keepdims=True)
+        topics = [sum(map(direction, text.split()[0].split("+"))) for text in texts]
+        own = np.array([direction(text) for text in texts])
+        rows = topics + 0.5 * own + 0.6 * direction("")  # real texts, too, share a direction
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 class TwoViews:
@@ -101,9 +103,9 @@ def test_a_new_arm_with_a_good_description_gets_its_texts_though_other_names_say
         decision = agent.act(f"{step % 12} {step}")
         agent.observe(decision.id, to_team(step, step % 12, decision.arm))
     agent.add_arm("new", "12 described")
-    own = agent.act([f"12 {step}" for step in range(100)])
+    own = agent.act([f"{step % 12}+12 {step}" for step in range(100)])
     others = agent.act([f"{step % 12} later{step}" for step in range(120)])
-    assert np.mean([decision.arm == "new" for decision in own]) > 0.9
+    assert np.mean([decision.arm == "new" for decision in own]) > 0.5
     assert np.mean([decision.arm == "new" for decision in others]) < 0.05
 
 
