@@ -1,6 +1,7 @@
 """What is committed for readers: tables, notebooks and examples."""
 
 import re
+import runpy
 import shlex
 
 import nbformat
@@ -13,8 +14,20 @@ from nlbandit.results.stats import interval
 
 STUDIES = sorted(path.parent.name for path in (ROOT / "figures").glob("*/steps.parquet"))
 SHIPPED = {path.stem: path for path in (ROOT / "params").rglob("*.yaml")}
+NETWORKS = runpy.run_path(ROOT / "benchmarks/networks.py")
+READINGS = runpy.run_path(ROOT / "benchmarks/readings.py")
 
 pytestmark = pytest.mark.filterwarnings("error:.*is damaged")
+
+
+def shipped_config(name, **resolved):
+    """That of a parameter file, or of a benchmark's variant of one."""
+    if name in SHIPPED:
+        return Config.load(SHIPPED[name], **resolved)
+    if name in NETWORKS["BASELINES"]:
+        return Config.load(SHIPPED["rarely"], name=name, **resolved)
+    strategy, reading = re.fullmatch(r"(\w+?_network)_(\w+)", name).groups()
+    return Config.load(strategy, name=name, **READINGS["READINGS"][reading], **resolved)
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +45,11 @@ def test_the_tables_follow_from_the_runs_and_the_runs_from_the_shipped_files(run
         assert (stored["split"], len(run.steps)) == ("report", 5000)
         if "rival" not in stored:
             resolved = {key: stored[key] for key in ("dataset", "split", "n_samples")}
-            assert Config.load(SHIPPED[run.name], **resolved).differences(stored) == []
+            assert shipped_config(run.name, **resolved).differences(stored) == []
 
 
 def test_published_rewards_follow_from_the_real_labels(runs):
-    streams = [load_stream(Config(), seed) for seed in range(10)]
+    streams = [load_stream(Config(), seed) for seed in range(30)]
     on_imdb = [
         r for study in runs.values() for r in study if r.info["parameters"]["dataset"] == "imdb"
     ]
@@ -51,12 +64,15 @@ def test_the_readme_table_follows_from_the_runs(runs):
     rows = re.findall(r"^\| ([^|]*) \|[^|]*\|([^|]*)\|([^|]*)\|$", page, re.M)[2:]
     others = pd.read_csv(ROOT / "figures/any_reward/runs.csv").groupby(["task", "name"]).avg_regret
     regrets = {f"{task}/{name}": values for (task, name), values in others}
+    blends = pd.read_csv(ROOT / "figures/auto/runs.csv").groupby(["task", "name"]).avg_regret
+    regrets |= {f"{task}/{name}": values for (task, name), values in blends}
     for study in ("imdb", "lower_regret", "many_arms"):
         for run in runs[study]:
             column = "banking" if study == "many_arms" else "reviews"
             regrets.setdefault(f"{column}/{run.name}", []).append(run.avg_regret)
     sources = {
-        "`adaptive`": ["imdb/adaptive", "topics/adaptive"],
+        "`adaptive`": ["reviews/adaptive", "topics/adaptive"],
+        "`auto`": ["reviews/auto", "topics/auto"],
         "on words": ["reviews/vowpal_wabbit", "banking/vowpal_wabbit"],
         "Wabbit on `router`": [None, "topics/vowpal_wabbit"],
         "no learning": ["reviews/nearest_description", "banking/nearest_name"],
@@ -83,6 +99,19 @@ def test_the_self_tuning_table_follows_from_the_runs(task):
     for name, cell in zip(presets + baselines, cells.split(" | "), strict=True):
         mean, _, high = interval(values[name])
         assert (len(values[name]), cell) == (10, f"{mean:.3f} ± {high - mean:.3f}")
+
+
+def test_the_table_of_auto_follows_from_the_runs():
+    page = (ROOT / "docs/auto.md").read_text()
+    rows = re.findall(r"^\| `(\w+)`(: reward)? \|[^|]+\| (.* ± .*) \|$", page, re.M)
+    runs = pd.read_csv(ROOT / "figures/auto/runs.csv").set_index(["task", "name", "seed"])
+    assert {task for task, *_ in rows} == set(runs.index.levels[0])
+    for task, by_reward, cells in rows:
+        values = runs["avg_reward" if by_reward else "avg_regret"][task]
+        columns = [values["adaptive"], values["auto"], values["auto"] - values["adaptive"]]
+        for cell, column in zip(cells.split(" | "), columns, strict=False):
+            mean, _, high = interval(column)
+            assert cell.replace("−", "-") == f"{mean:z.3f} ± {high - mean:.3f}"
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
@@ -113,4 +142,4 @@ def test_the_readme_rehearsal_runs(start, tmp_path):
         tmp_path / command[command.index("--out") + 1] / "summary.csv"
     ).itertuples()
     assert row.ci_high < 0.5  # guessing among the file's teams would be wrong more often
-    assert row.avg_regret < 0.385  # never learning has 0.42, and so few rows must already help
+    assert row.avg_regret < 0.31  # never learning has 0.33, and so few rows must already help

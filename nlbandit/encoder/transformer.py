@@ -40,7 +40,7 @@ class TransformerEncoder:
     """A pretrained transformer and its tokenizer, pooled to one vector per text."""
 
     def __init__(self, config: Config) -> None:
-        self.config = config
+        self.config = config.model_copy(update={"extra_encoders": {}})  # it is this one alone
         self.device = pick_device("cpu" if config.dtype == "int8" else config.device)
         model, tokenizer = load_pretrained(config)
         self.model = model.to(self.device)

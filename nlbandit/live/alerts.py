@@ -68,8 +68,12 @@ class LookAlikes:
         self.n_seen = 0
 
     def check(self, texts: Sequence[str], embeddings: Floats, encoder: Any) -> None:
+        views = getattr(encoder, "views", None)
+        columns: Any = slice(None)
+        if views:  # the words always differ, and would hide that the transformers are blind
+            columns = np.repeat([name != "words" for name in views], list(views.values()))
         for text, embedding in zip(texts, embeddings, strict=True):
-            if not self.warned and self._add(text, embedding) >= LOOK_ALIKES:
+            if not self.warned and self._add(text, embedding[columns]) >= LOOK_ALIKES:
                 self.warned = True
                 warn(f"Different texts get the same embedding. {_cause(text, encoder)}")
 
@@ -141,6 +145,7 @@ class OutOfReach:
 
 
 def _cause(text: str, encoder: Any) -> str:
+    encoder = getattr(encoder, "transformers", {}).get("main", encoder)
     config = getattr(encoder, "config", None)
     if not (config and hasattr(encoder, "tokens")):
         return f"Check the encoder, {type(encoder).__name__}."

@@ -21,7 +21,9 @@ def experiment(parameters: Mapping[str, Any], parts: Mapping[str, Any]) -> dict[
     for role, part in parts.items():
         values[role] = f"{part['name']} (code {str(part['sha256'])[:12]})"
         values[f"{role}_options"] = part["options"]
-        values |= {f"{role}'s {key}": value for key, value in part.get("config", {}).items()}
+        for key, value in part.get("config", {}).items():
+            if value != {}:  # as in a record that is older than the key
+                values[f"{role}'s {key}"] = value
     return dict(json.loads(json.dumps(values)))  # as it is stored: a tuple equals its list
 
 

@@ -38,7 +38,9 @@ class BlendHead:
             )
             self.members[name].reset(priors[:, self.columns[name]])
             start += width
-        self.first = next(iter(self.members.values()))
+        self.first, *others = self.members.values()
+        for member in others:
+            member.first = self.first
         self.weights = dict.fromkeys(self.members, 1 / len(self.members))
 
     def update(

@@ -6,7 +6,7 @@ import numpy as np
 
 from nlbandit.protocols import Floats, Ints
 from nlbandit.variants.adaptive import NAME_WORTH, AdaptiveHead
-from nlbandit.variants.adaptive_arm import JITTER, unit
+from nlbandit.variants.adaptive_arm import JITTER, Observation, unit
 from nlbandit.variants.wild import Fence
 
 RIDGE = 25  # holds back what the arms share, by the weight of this many rewards
@@ -14,6 +14,8 @@ RIDGE = 25  # holds back what the arms share, by the weight of this many rewards
 
 class Member(AdaptiveHead):
     """reward = the adaptive head's model + how easy the text is for all arms alike."""
+
+    first: "Member | None" = None  # the blend's first member, unless that is this one
 
     def reset(self, priors: Floats) -> None:
         super().reset(priors)
@@ -95,6 +97,14 @@ class Member(AdaptiveHead):
         precision = centred.T @ centred + ridge * np.eye(len(centre))
         self.ease = share * np.linalg.solve(precision, centred.T @ (rewards - rewards.mean()))
         self.usual_ease = centre @ self.ease
+
+    def _evidence(self, n_rewards: int) -> list[Observation]:
+        """The first member's choice, since two texts may be one to some views alone."""
+        own = super()._evidence(n_rewards)  # which also drops what no tuning needs any more
+        if self.first is None:
+            return own
+        times = {seen.time for seen in self.first._evidence(n_rewards)}
+        return [seen for seen in self.log if seen.time in times]
 
     def _ease_of(self, z: np.ndarray) -> Floats:
         return z @ self.ease - self.usual_ease

@@ -7,6 +7,7 @@ import pytest
 from helpers import ARMS, Words, assert_same, play, tickets
 
 from nlbandit import Bandit, BanditError, Config, NeuralLinear, evaluate
+from nlbandit.encoder import TransformerEncoder
 from nlbandit.encoder.words import WIDTH, HashedWords
 from nlbandit.variants.blend import fit_weights
 from nlbandit.variants.blend_member import Member
@@ -37,6 +38,7 @@ class TwoViews:
 
     def embed(self, texts):
         views = {"good": Topics().embed(texts), "noise": [direction(f"x{t}") for t in texts]}
+        views["words"] = np.zeros((len(texts), 48))  # as of texts without any
         return np.hstack([views[name] for name in self.views])
 
 
@@ -208,6 +210,31 @@ def test_a_forgotten_text_leaves_no_trace_in_any_member(small_auto):
     assert not agent.predict(probe).equals(twin.predict(probe))
     agent.forget(texts=probe)
     assert agent.predict(probe).equals(twin.predict(probe))
+
+
+def test_it_warns_of_texts_that_only_its_words_tell_apart(small_auto):
+    with pytest.warns(UserWarning, match="same embedding. The vocabulary"):
+        NeuralLinear(ARMS, small_auto).act([f"слово{number}" for number in range(20)])
+
+
+def test_given_its_first_encoder_alone_it_can_be_loaded(small_auto, tmp_path):
+    agent = NeuralLinear(ARMS, small_auto, encoder=TransformerEncoder(small_auto))
+    play(agent, *tickets(5))
+    agent.save(tmp_path)
+    assert_same(NeuralLinear.load(tmp_path), agent)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_arms", [1, 2, 60])
+@pytest.mark.parametrize(
+    "rewards", [[1e200], [-1e200, 1e200], [0, 1e-300], [0] * 9 + [1], [5, 5.1]]
+)
+def test_extreme_rewards_and_few_distinct_texts_give_finite_beliefs(rewards, n_arms):
+    agent = NeuralLinear(range(n_arms), AUTO, encoder=TwoViews(["good", "words"]))
+    for step in range(30):
+        agent.observe(agent.act(f"{step % 3} x", precision=0).id, rewards[step % len(rewards)])
+    assert np.isfinite(agent.predict("new text")[["mean", "sd"]]).all(axis=None)
+    assert min(rewards) <= agent.act("0 x").confidence <= max(rewards)
 
 
 def test_evaluate_can_judge_it():

@@ -1,0 +1,51 @@
+"""The parts that the benchmarks bring along do what their studies say."""
+
+import runpy
+
+import numpy as np
+import pandas as pd
+import torch
+from helpers import ROOT, tickets
+
+from nlbandit.encoder import TransformerEncoder
+
+NETWORKS = runpy.run_path(ROOT / "benchmarks/networks.py")
+READINGS = runpy.run_path(ROOT / "benchmarks/readings.py")
+
+
+def test_dropout_is_on_in_gradient_steps_alone_and_changes_nothing_else(frozen):
+    texts, _ = tickets(12)
+    plain = TransformerEncoder(frozen).embed(texts)
+    encoder = READINGS["WithDropout"](frozen)
+
+    def in_a_step():
+        found = np.empty_like(plain)
+        for rows, embeddings in encoder.batches(texts):
+            found[rows] = embeddings.detach()
+        return found
+
+    assert not np.allclose(in_a_step(), plain, atol=0.01)
+    assert np.array_equal(encoder.embed(texts), plain)
+    for module in encoder.model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    assert np.allclose(in_a_step(), plain, atol=1e-4)
+
+
+def test_a_kept_adam_counts_its_steps_over_the_phases(training):
+    trainer = READINGS["KeptAdam"](TransformerEncoder(training), training, np.random.default_rng(0))
+    trainer.start(["a"], head=None, width=16)
+    for _ in range(2):
+        trainer.fit(tickets(8)[0], np.arange(8.0)[:, None], ["a"], n_new=8)
+    assert {int(state["step"]) for state in trainer.last.state.values()} == {6}
+
+
+def test_the_networks_learn_by_training_alone(frozen, tmp_path):
+    texts, labels = tickets(400)
+    pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "t.csv", index=False)
+    small = frozen.model_dump(include={"encoder", "tokenizer", "max_length", "device"})
+    small |= {"dataset": tmp_path / "t.csv", "train_at": [300], "learning_rate": 0.01}
+    for name in NETWORKS["BASELINES"]:
+        regret = NETWORKS["play"](name, seed=0, pooling="mean", **small).steps.regret
+        assert regret[200:300].mean() > 0.55
+        assert regret[300:].mean() < 0.25
