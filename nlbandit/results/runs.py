@@ -203,5 +203,8 @@ def _to_csv(steps: pd.DataFrame) -> bytes:
 
 
 def _from_csv(table: bytes) -> pd.DataFrame:
-    steps = pd.read_csv(io.BytesIO(table), dtype={"arm": str}, keep_default_na=False)
+    gaps = {"confidence": [""]}  # in no other column, since an arm may be named "NA"
+    steps = pd.read_csv(
+        io.BytesIO(table), dtype={"arm": str}, keep_default_na=False, na_values=gaps
+    )
     return steps.assign(arm=steps.arm.str.removeprefix("'"))

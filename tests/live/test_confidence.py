@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 
-from nlbandit import Config, NeuralLinear
+from nlbandit import Config, NeuralLinear, load_runs, load_stream, simulate, summarize
 from nlbandit.variants.calibration import Calibration
 
 
@@ -124,3 +124,12 @@ def test_a_move_from_format_2_that_was_cut_short_is_finished(tmp_path):
     assert (folder / "agent.json").read_text() == '{"format": 3}'
     with closing(sqlite3.connect(folder / "log.sqlite")) as log:
         assert log.execute("SELECT count(confidence) FROM entries").fetchone() == (0,)
+
+
+def test_a_runs_steps_keep_it_as_a_number(frozen, tmp_path):
+    agent = NeuralLinear(ARMS, frozen, encoder=Words())
+    simulate(agent, load_stream(frozen)).save(tmp_path)
+    (run,) = load_runs(tmp_path)
+    expected = agent.history().confidence
+    assert run.steps.confidence.to_numpy() == pytest.approx(expected.to_numpy(), nan_ok=True)
+    assert summarize([run], "confidence").avg_confidence[0] == pytest.approx(expected.mean())
