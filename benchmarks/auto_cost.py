@@ -44,8 +44,9 @@ def aged(preset: str, task: str, n: int) -> NeuralLinear:
     encoder = agent.encoder
     tickets = list(zip(stream.texts, stream.labels, strict=True))[:KNOWN]
     agent.head = Indifferent()
-    # Behind the agent's back, or it would embed its samples again.
-    agent.bandit.encoder = Known(auto.encoder_of(preset, task), tickets)
+    known = Known(auto.encoder_of(preset, task), tickets)
+    known.views = getattr(encoder, "views", None)
+    agent.bandit.encoder = known  # behind the agent's back, or it would embed its samples again
     rng = np.random.default_rng(0)
     coming = cycle(tickets)
     for _ in range(n // 500):
