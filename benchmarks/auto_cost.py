@@ -3,7 +3,6 @@
 python benchmarks/auto_cost.py        needs an idle machine
 """
 
-import time
 from itertools import cycle, islice
 from typing import Any
 
@@ -65,7 +64,6 @@ def gigabytes() -> float:
 
 
 def main() -> None:
-    auto.encoder_of("auto", "topics")
     agents = {}
     for key in [
         ("auto", "topics", 5000),
@@ -79,7 +77,6 @@ def main() -> None:
         agents[key] = aged(*key)
         print(*key, f"adds {gigabytes() - before:.2f} GB", flush=True)
     print("The agents are aged. From here on the machine must be idle.", flush=True)
-    time.sleep(2)
 
     for task in ("topics", "reviews"):
         stream = tasks.stream(task, seed=0)

@@ -23,13 +23,13 @@ class ViewsEncoder:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        configs = {MAIN: config.replace(extra_encoders={})}
+        configs = {MAIN: config}
         self.scales = {MAIN: 1.0}
         for name, keys in config.extra_encoders.items():
             changes = _checked(name, keys)
             self.scales[name] = changes.pop("scale")
             if name != WORDS:
-                configs[name] = configs[MAIN].replace(**{"tokenizer": None} | changes)
+                configs[name] = config.replace(**{"tokenizer": None} | changes)
         self.transformers = {name: TransformerEncoder(each) for name, each in configs.items()}
         self.device = self.transformers[MAIN].device
         self.views = dict.fromkeys(self.scales, WIDTH)
