@@ -30,6 +30,7 @@ def test_each_exercise_has_a_solution_and_widgets_are_announced(path):
     for cell in cells:
         if cell.cell_type == "code" and re.match(r"# \d\.", cell.source):
             assert cell.metadata.jupyter.source_hidden
+            assert re.match(r"# \d\. Solution\n", cell.source)  # a folded cell shows its first line
             assert [output.data["text/html"][:9] for output in cell.outputs] == ["<details>"]
     assert any("@interact" in source for source in code)
     assert "alive once" in prose(path)
