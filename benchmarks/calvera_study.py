@@ -21,6 +21,7 @@ from typing import Any
 import torch
 
 CALVERA_PYTHON = ".venv/calvera/bin/python"
+ALSO_LAZY = ["with_initial", "once_network", "often_network"]
 
 
 def name_of(strategy: str, lazy: bool) -> str:
@@ -153,7 +154,8 @@ def main() -> None:
     from nlbandit.plumbing.paramfiles import STRATEGIES
     from nlbandit.results import record_path
 
-    settings = [*((strategy, False) for strategy in STRATEGIES), ("with_initial", True)]
+    settings = [(strategy, False) for strategy in STRATEGIES]
+    settings += [(strategy, True) for strategy in ALSO_LAZY]
     seeds = range(args.seeds) if args.seed is None else [args.seed]
     for seed, (strategy, lazy) in product(seeds, settings):
         if not record_path(args.out, name_of(strategy, lazy), seed).exists():
