@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT, finish
 
 from nlbandit import Config, compare, load_runs, load_stream, summarize
-from nlbandit.results.stats import interval
+from nlbandit.results.stats import by_name, interval
 
 STUDIES = sorted(path.parent.name for path in (ROOT / "figures").glob("*/steps.parquet"))
 SHIPPED = {path.stem: path for path in (ROOT / "params").rglob("*.yaml")}
@@ -57,6 +57,37 @@ def test_published_rewards_follow_from_the_real_labels(runs):
     for run in on_imdb:
         assert run.steps.sample_id.tolist() == streams[run.seed].ids
         assert (run.steps.regret == (run.steps.arm != streams[run.seed].labels)).all()
+
+
+@pytest.mark.parametrize("study", ["equal_steps_fresh", "calvera", "readings", "networks"])
+def test_a_comparison_fixed_in_advance_has_just_the_seeds_that_it_named(runs, study):
+    page = (ROOT / "docs/method.md").read_text()
+    ((first, last),) = re.findall(rf"^\| `{study}` \|.* (\d+) to (\d+) \|$", page, re.M)
+    seeds = {tuple(run.seed for run in group) for group in by_name(runs[study]).values()}
+    assert seeds == {tuple(range(int(first), int(last) + 1))}
+
+
+@pytest.mark.parametrize(
+    ("study", "a", "b", "start"),
+    [
+        ("imdb", "often_network", "no_initial", 0),
+        ("equal_steps", "often", "rarely", 0),
+        ("equal_steps_fresh", "often", "rarely", 3200),
+        ("calvera", "calvera_often_network", "calvera_once_network", 0),
+        ("calvera", "calvera_often_network_lazy", "calvera_once_network_lazy", 0),
+    ],
+)
+def test_the_readme_and_notebook_4_give_the_interval_of_the_runs(runs, study, a, b, start):
+    groups = by_name(runs[study])
+    pairs = zip(groups[a], groups[b], strict=True)
+    mean, low, high = interval([(x.steps.regret - y.steps.regret)[start:].mean() for x, y in pairs])
+    if mean < 0:  # the text says who is ahead, and by how much
+        mean, low, high = -mean, -high, -low
+    claim = rf"{mean:.3f} [^()]*\((95% interval )?{low:.3f} to {high:.3f}\)".replace("-", "−")
+    cells = nbformat.read(ROOT / "notebooks/04_results.ipynb", 4).cells
+    (answer,) = [cell.source for cell in cells if "## The answer" in cell.source]
+    assert re.search(claim, answer)
+    assert re.search(claim, (ROOT / "README.md").read_text())
 
 
 def test_the_readme_table_follows_from_the_runs(runs):
