@@ -16,8 +16,8 @@ import pandas as pd
 import tasks
 
 from nlbandit import Config, NeuralLinear, load_runs, simulate
+from nlbandit.config import parts
 from nlbandit.encoder import CachedEncoder
-from nlbandit.plumbing import parts
 from nlbandit.results import Run, record_path
 
 SHORT = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64", "tools"]

@@ -151,7 +151,7 @@ def main() -> None:
     if args.play:
         return print(json.dumps(play(json.load(sys.stdin))))
 
-    from nlbandit.plumbing.paramfiles import STRATEGIES
+    from nlbandit.config.paramfiles import STRATEGIES
     from nlbandit.results import record_path
 
     settings = [(strategy, False) for strategy in STRATEGIES]

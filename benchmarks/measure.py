@@ -24,7 +24,13 @@ def side_by_side(*works: Callable[[], object], repeats: int) -> list[float]:
 
 def study(*arguments: str, threads: int | None = None) -> tuple[float, float, float]:
     """Run `nlbandit study`. Returns its seconds, and the peak GB of one job and of everything."""
-    command = [sys.executable, "-c", "from nlbandit.cli import main; main()", "study", *arguments]
+    command = [
+        sys.executable,
+        "-c",
+        "from nlbandit.study.cli import main; main()",
+        "study",
+        *arguments,
+    ]
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     started = time.perf_counter()
     job = 0

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from nlbandit import load_runs, plots
-from nlbandit.plumbing.paramfiles import STRATEGIES
+from nlbandit.config.paramfiles import STRATEGIES
 from nlbandit.results.stats import by_name, interval
 
 FIGURES = Path(__file__).parents[1] / "figures"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from nlbandit import load_runs
-from nlbandit.plumbing.files import write_whole
+from nlbandit.files import write_whole
 from nlbandit.results import PACKED, record_path, write_report
 
 

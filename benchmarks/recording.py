@@ -5,7 +5,7 @@ from typing import Any
 
 from nlbandit.data import Stream
 from nlbandit.results import FORMAT, Run
-from nlbandit.study import step_table
+from nlbandit.study.simulation import step_table
 
 
 def record(

@@ -13,8 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from nlbandit.cache import CachedEncoder
-from nlbandit.stream import Stream
 from recording import record
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid, cross_val_predict
@@ -22,7 +20,9 @@ from word_bandits import HashedWords, VowpalWabbit
 
 from nlbandit import Config, load_stream
 from nlbandit.data import load_dataset
+from nlbandit.data.stream import Stream
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.encoder.cache import CachedEncoder
 from nlbandit.results import Run
 
 TUNING = Path(__file__).with_name("tuning")

@@ -1,8 +1,7 @@
 """Neural Linear bandits on text. The method is in `bandit.py`: start reading there."""
 
-import sys
-
-from nlbandit.plumbing.imports import MovedModules, on_first_use
+from importlib import import_module
+from typing import Any
 
 # Each name is imported on first use, so that `import nlbandit` does not wait for torch.
 _HOMES = {
@@ -19,9 +18,12 @@ _HOMES = {
     "summarize": "results.stats",
 }
 __all__ = list(_HOMES)
-__getattr__ = on_first_use(__name__, _HOMES)
 
-sys.meta_path.append(MovedModules())
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nlbandit' has no attribute '{name}'")
+    return getattr(import_module(f"nlbandit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

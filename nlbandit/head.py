@@ -1,67 +1,15 @@
 """Bayesian linear regression from embeddings to each arm's reward. NumPy in float64; no text."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from nlbandit.config import Config
-from nlbandit.plumbing.imports import moved_names, variant
-from nlbandit.plumbing.linalg import add_rows, diagonal_root, one_thread, solve_upper
 from nlbandit.protocols import Floats, Ints
+from nlbandit.regression import LinearArm, one_thread
+from nlbandit.variants.kernel import KernelArm
 
-__getattr__ = moved_names(__name__)  # what earlier releases had in this file
-
-
-class LinearArm:
-    """One arm's posterior over the weights w in: reward = trust · m + w · z + noise.
-
-    z is the embedding. m is the prior mean, which is 0 in the original, and `trust` its weight.
-    In place of the running sums it keeps their Cholesky factor, the triangular `root` R with
-
-        RᵀR = Σ [z m r]ᵀ [z m r] + diag(eps, …, eps, 0, 0).
-
-    The top left is the precision, eps · I + Σ zzᵀ. Unlike its inverse, the factor stays accurate
-    when `eps` is tiny or texts are alike.
-    """
-
-    def __init__(self, width: int, eps: float) -> None:
-        self.eps = eps
-        self.trust = 1.0
-        self.root = diagonal_root(width, eps)
-        self._root_is_shared = True  # until the first reward, so that idle arms take no memory
-        self._weights: Floats | None = None
-
-    @property
-    def precision(self) -> Floats:
-        return self.root[:-2, :-2].T @ self.root[:-2, :-2]
-
-    @property
-    def weights(self) -> Floats:
-        """The posterior mean: precision⁻¹ Σ z (r − trust · m)."""
-        return solve_upper(self.root[:-2, :-2], self.root[:-2, -2:] @ [-self.trust, 1])
-
-    @property
-    def residual(self) -> float:
-        """The square root of the squared errors plus the prior's penalty on the weights."""
-        return math.hypot(*self.root[-2:, -2:] @ [-self.trust, 1])
-
-    def update(self, z: Floats, targets: Floats, trust: float) -> None:
-        """`targets` holds m and r for each row of `z`."""
-        rows = np.column_stack([z, targets])
-        self.root = add_rows(self.root, rows, in_place=not self._root_is_shared)
-        self._root_is_shared = False
-        self.trust = trust
-        self._weights = None
-
-    def mean(self, z: Floats) -> Floats:
-        if self._weights is None:
-            self._weights = self.weights
-        return z @ self._weights
-
-    def variance(self, z: Floats) -> Floats:
-        """zᵀ precision⁻¹ z for each row, in units of the reward noise."""
-        return np.square(solve_upper(self.root[:-2, :-2], z.T, transposed=True)).sum(axis=0)
+FADES = 8  # steps per `half_life`, since each one costs a factorisation per arm
 
 
 class BayesianHead:
@@ -94,7 +42,7 @@ class BayesianHead:
                 z = embeddings[row : row + 1].copy()
                 self.n_rewards += 1
                 if self.config.half_life:
-                    variant("forgetting:age_rewards")(self, arm)
+                    self._age_rewards(arm, self.config.half_life)
                 self.counts[arm] += 1
                 prior_mean = self.offset + z[0] @ self.priors[arm]
                 self.blocks[arm].update(z, np.array([[prior_mean, rewards[row]]]), self.trust(arm))
@@ -128,10 +76,21 @@ class BayesianHead:
             if isinstance(value, np.ndarray)
         }
 
-    def _new_block(self) -> Any:
+    def _age_rewards(self, arm: int, half_life: float) -> None:
+        """Make all rewards one older, before `arm` takes in a new one."""
+        stride = math.ceil(half_life / FADES)
+        if self.n_rewards % stride == 0:
+            share = 0.5 ** (stride / half_life)
+            self.counts *= share
+            for rewarded in np.flatnonzero(self.counts).tolist():
+                self.blocks[rewarded].fade(share, self.trust(rewarded))
+        block = self.blocks[arm]
+        if isinstance(block, KernelArm):
+            block.make_room()
+
+    def _new_block(self) -> LinearArm:
         width = self.priors.shape[1]
         config = self.config
         if config.kernel_degree == 1:
             return LinearArm(width, config.eps)
-        kernel_arm = variant("kernel:KernelArm")
-        return kernel_arm(width, config.eps, config.kernel_degree, config.max_support)
+        return KernelArm(width, config.eps, config.kernel_degree, config.max_support)

@@ -5,12 +5,9 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 from scipy.special import stdtrit
 
-from nlbandit.config import Config
-from nlbandit.plumbing import ask
-from nlbandit.plumbing.imports import moved_names, variant
+from nlbandit.config import Config, ask
 from nlbandit.protocols import Belief, Floats, Policy
-
-__getattr__ = moved_names(__name__)  # what earlier releases had in this file
+from nlbandit.variants.quadrature import Scores
 
 TINY = 1e-300  # in place of a uniform of exactly 0
 NORMAL = 1e9  # with this many degrees of freedom, Student's t is as good as normal
@@ -46,7 +43,7 @@ class Thompson:
         """How often each arm wins: among a head's own `draws`, or else with normal scores."""
         if draws is None:
             belief = Belief(mean, sd, np.full(len(mean), np.inf))
-            return variant("quadrature:Scores")(mean, *self.student_t(belief)).chances()
+            return Scores(mean, *self.student_t(belief)).chances()
         if self.config.exploration_scale != 1:
             draws = mean + self.config.exploration_scale * (draws - mean)
         wins = draws == draws.max(axis=1, keepdims=True)

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from nlbandit.config import Config
+from nlbandit.config import Config, ask
+from nlbandit.encoder.weights import copy_weights, split_off_words
 from nlbandit.errors import BanditError
-from nlbandit.plumbing import ask
-from nlbandit.plumbing.weights import copy_weights, split_off_words
 from nlbandit.protocols import Floats, Head, TrainableEncoder
 
 # A loss this many times the phase's first is taken for divergence. Layer norm keeps a ruined

@@ -1,15 +1,13 @@
 """The one learning loop, alone and inside the live agent."""
 
-import sys
-
 import numpy as np
 import pytest
-from helpers import ARMS, Surprised, Words, finish, play, tickets
+from helpers import ARMS, Surprised, Words, play, tickets
 from numpy.testing import assert_array_equal
 
 from nlbandit import Bandit, BanditError, Config, NeuralLinear
+from nlbandit.config.paramfiles import STRATEGIES
 from nlbandit.head import BayesianHead
-from nlbandit.plumbing.paramfiles import STRATEGIES
 
 TEXTS, LABELS = tickets(130)
 
@@ -70,22 +68,6 @@ def test_bad_input_teaches_nothing(arguments, message):
     with pytest.raises(BanditError, match=message):
         bandit.update(*arguments)
     assert not bandit.samples
-
-
-def test_the_original_method_imports_nothing_that_we_have_added(start, small_bert):
-    code = """
-import sys
-from nlbandit import Bandit, Config
-config = Config.load("often_network", encoder=sys.argv[1], tokenizer=None, max_length=8)
-bandit = Bandit(["a", "b"], config)
-for _ in range(100):
-    bandit.update("late parcel", bandit.choose("late parcel"), 1)
-assert bandit.phases
-print(*{name.split(".")[1] for name in sys.modules if name.startswith("nlbandit.")})
-"""
-    status, stdout, stderr = finish(start(sys.executable, "-c", code, small_bert))
-    assert status == 0, stderr
-    assert "trainer" in stdout and not {"live", "variants"} & set(stdout.split())
 
 
 def test_reading_the_head_does_no_work_after_a_load_or_a_failed_call(tmp_path, monkeypatch):

@@ -90,10 +90,13 @@ def test_the_manual_lists_every_parameter_once_with_its_default():
 
 @pytest.mark.parametrize("arguments", [["--help"], ["study", "--set", "epz=1"], ["study", "rare"]])
 def test_help_and_parameter_errors_do_not_import_torch(arguments):
-    code = (
-        "import atexit, sys, nlbandit.cli; atexit.register(lambda: print('torch' in sys.modules))"
-    )
-    command = [sys.executable, "-c", f"{code}; nlbandit.cli.main()", *arguments]
+    code = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules))"
+    command = [
+        sys.executable,
+        "-c",
+        f"{code}; from nlbandit.study.cli import main; main()",
+        *arguments,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout.endswith("False\n")
     if arguments != ["--help"]:

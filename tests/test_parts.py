@@ -9,9 +9,10 @@ from scipy import stats
 from nlbandit import BanditError, Config, NeuralLinear, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.head import BayesianHead
-from nlbandit.policy import UCB, EpsilonGreedy, SquareCB, Thompson
+from nlbandit.policy import Thompson
 from nlbandit.schedule import PhaseSchedule
 from nlbandit.variants.adaptive import AdaptiveHead
+from nlbandit.variants.policies import UCB, EpsilonGreedy, SquareCB
 
 TEXTS, LABELS = tickets(45)
 RULES = """

@@ -23,7 +23,7 @@ from nlbandit.data.limits import check_size
 from nlbandit.data.rewards import Rewards
 from nlbandit.data.tables import FORMATS, Rows, read_table
 from nlbandit.errors import BanditError, quiet_hub
-from nlbandit.plumbing.files import cache_folder, sha256, write_whole
+from nlbandit.files import cache_folder, sha256, write_whole
 from nlbandit.protocols import Ints
 
 DATA_KEYS = ("dataset", "text_column", "label_column", "reward_columns")  # all that loading reads

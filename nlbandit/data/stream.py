@@ -9,7 +9,7 @@ from nlbandit.config import Config, generator
 from nlbandit.data.rewards import Rewards, is_graded
 from nlbandit.data.sources import Dataset, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.plumbing.files import sha256
+from nlbandit.files import sha256
 from nlbandit.protocols import Floats
 
 DEFAULT_SAMPLES = 5000

@@ -14,7 +14,7 @@ from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
 from nlbandit.encoder.views import ViewsEncoder
-from nlbandit.plumbing.files import cache_folder, write_whole
+from nlbandit.files import cache_folder, write_whole
 from nlbandit.protocols import Floats
 
 BLOCK = 512

@@ -27,13 +27,12 @@ from nlbandit.checks import (
     known_arms,
     same_length,
 )
-from nlbandit.config import Config
+from nlbandit.config import Config, parts, records
 from nlbandit.errors import BanditError
 from nlbandit.live import alerts, choices, confidence, explanation, restore, storage
 from nlbandit.live.choices import Allowed, Costs
 from nlbandit.live.log import Decision, Entry, Log, compact
 from nlbandit.live.logged import LoggedBandit
-from nlbandit.plumbing import parts, records
 from nlbandit.protocols import Belief, Encoder, Floats, Head, Mask, Policy, Schedule
 from nlbandit.trainer import Phase
 

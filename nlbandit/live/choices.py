@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nlbandit.checks import Id, as_list, as_rewards, known_arms, same_length
+from nlbandit.config import ask
 from nlbandit.errors import BanditError
 from nlbandit.live.log import Log
-from nlbandit.plumbing import ask
 from nlbandit.policy import Thompson, draws_scores, pick
 from nlbandit.protocols import Belief, Floats, Mask, Policy
 from nlbandit.variants.quadrature import Scores

@@ -13,15 +13,14 @@ import pandas as pd
 import torch
 
 from nlbandit.checks import Arms, as_arms
-from nlbandit.config import Config
+from nlbandit.config import Config, ask, parts, records
+from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.encoder.views import saved_in
 from nlbandit.errors import BanditError
 from nlbandit.live import format1, storage
 from nlbandit.live.database import read_log
 from nlbandit.live.log import SMALL_ID, Log, as_array
 from nlbandit.live.logged import LoggedBandit
-from nlbandit.plumbing import ask, parts, records
-from nlbandit.plumbing.paramfiles import PARTS, own_part
 from nlbandit.trainer import Trainer
 
 Agent = TypeVar("Agent")

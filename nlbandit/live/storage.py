@@ -15,9 +15,9 @@ from typing import Any
 from safetensors import SafetensorError
 
 from nlbandit.errors import BanditError, warn
+from nlbandit.files import lock, write_whole
 from nlbandit.live.database import FILES, NAME, Damaged, Database, damaged, is_our_log, read_log
 from nlbandit.live.log import Log
-from nlbandit.plumbing.files import lock, write_whole
 
 FORMAT = 3
 MANIFEST = "agent.json"

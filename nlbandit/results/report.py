@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from nlbandit import plots
 from nlbandit.errors import BanditError, suggest
-from nlbandit.plumbing.files import lock, write_whole
-from nlbandit.results import plots
+from nlbandit.files import lock, write_whole
 from nlbandit.results.labels import Labels, wrap
 from nlbandit.results.latex import booktabs
 from nlbandit.results.measures import measure_name

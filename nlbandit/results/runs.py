@@ -15,10 +15,9 @@ from typing import Any
 
 import pandas as pd
 
-from nlbandit.config import Config
+from nlbandit.config import Config, experiments
 from nlbandit.errors import BanditError
-from nlbandit.plumbing import experiments
-from nlbandit.plumbing.files import lock, sha256, write_whole
+from nlbandit.files import lock, sha256, write_whole
 
 FORMAT = 1
 PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder

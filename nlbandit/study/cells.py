@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from nlbandit.config import Config
+from nlbandit.config.paramfiles import read_params, shipped
 from nlbandit.data import load_stream
 from nlbandit.errors import BanditError, suggest
-from nlbandit.plumbing.files import sha256
-from nlbandit.plumbing.paramfiles import read_params, shipped
+from nlbandit.files import sha256
 
 KEYS = list(Config.model_fields)
 # The keys that make another strategy. The run's and the stream's come before them, and `dtype`

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from nlbandit.config.paramfiles import STRATEGIES
 from nlbandit.errors import BanditError
-from nlbandit.plumbing.paramfiles import STRATEGIES
 from nlbandit.study.grid import expand
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)

@@ -8,11 +8,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from nlbandit.config import BOOKKEEPING, Config
+from nlbandit.config import Config, parts
+from nlbandit.config.experiments import BOOKKEEPING
+from nlbandit.config.paramfiles import find_params, params_in
 from nlbandit.errors import BanditError, suggest
-from nlbandit.plumbing import parts
-from nlbandit.plumbing.files import sha256
-from nlbandit.plumbing.paramfiles import find_params, params_in
+from nlbandit.files import sha256
 
 MOST_CONFIGS = 1000
 

@@ -12,11 +12,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from nlbandit.config import Config
+from nlbandit.config import Config, parts
+from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.data import Stream
 from nlbandit.errors import BanditError
-from nlbandit.plumbing import parts
-from nlbandit.plumbing.paramfiles import PARTS, own_part
 from nlbandit.results import Run
 from nlbandit.study import notebook
 from nlbandit.study.pools import Cluster, on_this_machine

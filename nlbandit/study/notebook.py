@@ -13,7 +13,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from nlbandit.plumbing.paramfiles import shipped
+from nlbandit.config.paramfiles import shipped
 
 
 def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | None:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from nlbandit.config import Config
 from nlbandit.data import DATA_KEYS, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.plumbing.files import lock
+from nlbandit.files import lock
 from nlbandit.results import records, write_report
 from nlbandit.schedule import PhaseSchedule, phases
 from nlbandit.study.jobs import execute_all, hand_out, try_encoders

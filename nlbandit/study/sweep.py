@@ -10,11 +10,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from nlbandit.config import Config
+from nlbandit.config import Config, records, sources
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.errors import BanditError
-from nlbandit.plumbing import records, sources
-from nlbandit.plumbing.files import lock
+from nlbandit.files import lock
 from nlbandit.results import REPORT, WRITING, Run, changes, others, read_run, record_path, remove
 
 # `nlbandit study` names a file here, and draws its bar from the count that the kernel writes.
@@ -109,9 +108,9 @@ def player(
     `pool` holds the texts that `cache_embeddings` embeds ahead, and `code` the files of own parts.
     """
     # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
+    from nlbandit.config import parts
     from nlbandit.encoder import CachedEncoder
     from nlbandit.live.agent import NeuralLinear
-    from nlbandit.plumbing import parts
     from nlbandit.study.simulation import simulate
 
     frozen = None if config.trains else parts.build("encoder", config)

@@ -8,8 +8,8 @@ from scipy.linalg.blas import stpsv
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.plumbing.linalg import one_thread
 from nlbandit.protocols import Floats, Ints
+from nlbandit.regression import one_thread
 from nlbandit.variants.adaptive_arm import BATCH, Arm, Model, Observation, fade, unit
 from nlbandit.variants.adaptive_arm import JITTER as JITTER
 

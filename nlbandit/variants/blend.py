@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 from nlbandit.config import Config
-from nlbandit.plumbing.linalg import one_thread
 from nlbandit.protocols import Floats, Ints
+from nlbandit.regression import one_thread
 from nlbandit.variants.blend_member import Member, WordsMember
 
 RIVALS = 5  # the best other arms, against which an arm's score is measured

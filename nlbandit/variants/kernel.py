@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from nlbandit.head import LinearArm
-from nlbandit.plumbing.linalg import solve_upper
 from nlbandit.protocols import Floats
+from nlbandit.regression import LinearArm, solve_upper
 
 # A text joins an arm's support if this share of its prior variance is new.
 MIN_NOVELTY = 1e-6

@@ -11,8 +11,8 @@ from matplotlib.text import Text
 from test_results import made_up
 from typer.testing import CliRunner
 
-from nlbandit import BanditError, load_runs, summarize
-from nlbandit.results import export, plots, write_report
+from nlbandit import BanditError, load_runs, plots, summarize
+from nlbandit.results import export, write_report
 from nlbandit.results.digits import summary_as_text
 from nlbandit.results.labels import wrap
 from nlbandit.results.latex import booktabs

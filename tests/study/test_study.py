@@ -23,12 +23,12 @@ from tqdm import tqdm
 
 from nlbandit import Config, load_runs
 from nlbandit.data import load_dataset
-from nlbandit.plumbing.files import lock
+from nlbandit.files import lock
 from nlbandit.results import write_report
-from nlbandit.study import jobs, memory, run_seeds
+from nlbandit.study import jobs, memory
 from nlbandit.study import strategies as planner
 from nlbandit.study.pools import Cluster
-from nlbandit.study.sweep import Sweep
+from nlbandit.study.sweep import Sweep, run_seeds
 
 N_SEEDS = 8
 

@@ -10,8 +10,9 @@ from nlbandit import BanditError, NeuralLinear, load_runs, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import write_report
-from nlbandit.study import run_seeds, sweep
+from nlbandit.study import sweep
 from nlbandit.study.grid import expand
+from nlbandit.study.sweep import run_seeds
 
 RULES = """
 import numpy as np

@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-from nlbandit.config import Config, generator, keys_of
+from nlbandit.config.ask import has_draws, takes
+from nlbandit.config.keys import Config, generator, keys_of
+from nlbandit.config.paramfiles import PARTS, own_part, shipped
+from nlbandit.config.sources import load_module
 from nlbandit.errors import BanditError, suggest, warn
-from nlbandit.plumbing.ask import has_draws, takes
-from nlbandit.plumbing.paramfiles import PARTS, own_part, shipped
-from nlbandit.plumbing.sources import load_module
 from nlbandit.protocols import TrainableEncoder
 
 BUILT_IN = {

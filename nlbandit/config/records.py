@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nlbandit.config import Config, keys_of
-from nlbandit.plumbing.experiments import hide_strings
-from nlbandit.plumbing.paramfiles import PARTS, own_part
-from nlbandit.plumbing.parts import built_in_name
-from nlbandit.plumbing.sources import read_source, source_of
+from nlbandit.config.experiments import hide_strings
+from nlbandit.config.keys import Config, keys_of
+from nlbandit.config.paramfiles import PARTS, own_part
+from nlbandit.config.parts import built_in_name
+from nlbandit.config.sources import read_source, source_of
 
 Record = dict[str, Any]
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from nlbandit.plumbing.paramfiles import PARTS
+from nlbandit.config.paramfiles import PARTS
 
 # These say where and how many, not what: runs that differ only in them are the same experiment.
 BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})

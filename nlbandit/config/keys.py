@@ -18,10 +18,9 @@ from pydantic import (
     model_validator,
 )
 
+from nlbandit.config import experiments
+from nlbandit.config.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 from nlbandit.errors import BanditError, suggest
-from nlbandit.plumbing import experiments
-from nlbandit.plumbing.experiments import BOOKKEEPING as BOOKKEEPING
-from nlbandit.plumbing.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 
 Options = dict[str, JsonValue]
 Purpose = Literal["stream", "exploration", "training", "noise", "parts"]
