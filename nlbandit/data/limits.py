@@ -16,6 +16,10 @@ MAX_BYTES = 1_000_000_000
 PER_BYTE = 2.5
 PER_CELL = 200
 
+# Linux caps memory by control groups. These are a process's own groups, and the settings of all.
+OWN_GROUPS = Path("/proc/self/cgroup")
+ALL_GROUPS = Path("/sys/fs/cgroup")
+
 # In the XML of an XLSX workbook:
 SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")  # the start of a text that is stored once
 USE_OF_SHARED_TEXT = re.compile(rb't="s"[^>]*>\s*<(?:\w+:)?v>(\d+)')  # captures the text's number
@@ -37,18 +41,23 @@ def check_size(n_bytes: int, n_cells: int = 0) -> None:
         )
 
 
-def free_memory() -> int:
-    """The bytes that this process can still take, under the tightest of its limits."""
-    process = psutil.Process()
-    free = [psutil.virtual_memory().available]
-    with suppress(OSError, ValueError):  # not in a container, or in one without a cap
-        container_cap = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        free.append(container_cap - process.memory_info().rss)
-    if psutil.LINUX:
-        ulimit, _ = process.rlimit(psutil.RLIMIT_AS)
-        if ulimit != psutil.RLIM_INFINITY:
-            free.append(ulimit - process.memory_info().vms)
-    return int(min(free))
+def free_memory() -> float:
+    in_use = psutil.Process().memory_info().rss
+    return min(psutil.virtual_memory().available, usable_memory() - in_use)
+
+
+def usable_memory() -> float:
+    """In bytes: the machine's memory, or the lowest cap that a container or batch job is under."""
+    cap_files = ["memory/memory.limit_in_bytes"]  # where version 1 of control groups has it
+    with suppress(OSError):  # not Linux
+        # In version 2, the process's own group may have a cap, and so may each group above it.
+        group = Path(OWN_GROUPS.read_text().partition("::/")[2].strip())
+        cap_files += [f"{folder}/memory.max" for folder in (group, *group.parents)]
+    limits = [psutil.virtual_memory().total]
+    for name in cap_files:
+        with suppress(OSError, ValueError):  # without a cap, the file is absent or says "max"
+            limits.append(int((ALL_GROUPS / name).read_text()))
+    return min(limits)
 
 
 def check_parquet_size(file: ParquetFile) -> None:
@@ -133,9 +142,3 @@ def _ods_bytes(xml: bytes) -> int:
 def _times_repeated(xml: bytes, kind: bytes) -> int:
     found = re.search(kind + rb'-repeated="(\d+)"', xml)
     return int(found[1]) if found else 1
-
-
-# The names under which these were released.
-afford = check_size
-afford_parquet = check_parquet_size
-afford_workbook = check_workbook_size

@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from nlbandit.config import Config
 from nlbandit.data import DATA_KEYS, load_dataset
+from nlbandit.data.limits import usable_memory
 from nlbandit.errors import BanditError
 from nlbandit.files import lock
 from nlbandit.results import records, write_report
 from nlbandit.schedule import PhaseSchedule, phases
 from nlbandit.study.jobs import execute_all, hand_out, try_encoders
-from nlbandit.study.memory import usable_memory
 from nlbandit.study.pools import on_dask, on_this_machine
 from nlbandit.study.sweep import Sweep
 

@@ -22,10 +22,10 @@ from test_sweep import RULES
 from tqdm import tqdm
 
 from nlbandit import Config, load_runs
-from nlbandit.data import load_dataset
+from nlbandit.data import limits, load_dataset
 from nlbandit.files import lock
 from nlbandit.results import write_report
-from nlbandit.study import jobs, memory
+from nlbandit.study import jobs
 from nlbandit.study import strategies as planner
 from nlbandit.study.pools import Cluster
 from nlbandit.study.sweep import Sweep, run_seeds
@@ -155,7 +155,7 @@ def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "none")
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "none")
     monkeypatch.setattr(planner, "try_encoders", devices)
     monkeypatch.setattr(planner, "execute_all", execute_all)
     configs = [Config.load(path, out=tmp_path) for path in strategies.glob("*.yaml")]
@@ -182,8 +182,8 @@ def test_the_default_jobs_fit_a_containers_memory(tmp_path, monkeypatch, own_gro
     for file, content in {"own": own_groups, **caps}.items():
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).write_text(f"{content}\n")
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "ALL_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "ALL_GROUPS", tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16e9))
     assert planner._share_out([Config()] * 8, jobs=None, on_gpu=False)[0] == n_jobs
