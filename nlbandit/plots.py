@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
@@ -232,6 +233,22 @@ def _set_ticks(ax: Axes, ticks: list[str]) -> None:
     too_long = len("".join(words)) > 32
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if too_long else {}
     ax.set_xticks(range(len(ticks)), words, parse_math=False, **slant)
+
+
+def differences(table: pd.DataFrame, ax: Axes, labels: Labels = None) -> None:
+    """A dot for each row of a table like `compare`'s, with its interval as a line.
+
+    The rows are at heights 0, 1, 2 and so on from the top, so `ax.set_yticks` can rename them.
+    """
+    rows = range(len(table))
+    colours = [colour(name) for name in table.a]
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.hlines(rows, table.ci_low, table.ci_high, colors=colours)
+    ax.scatter(table.difference, rows, color=colours, zorder=3)
+    pairs = [f"{label_of(row.a, labels)} − {label_of(row.b, labels)}" for row in table.itertuples()]
+    ax.set_yticks(rows, pairs, parse_math=True)
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    ax.set_xlabel("Difference in average regret, with its 95% interval")
 
 
 def losses(run: Run) -> list[float]:

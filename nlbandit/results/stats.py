@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
+from nlbandit.errors import BanditError, suggest
 from nlbandit.protocols import Floats
 from nlbandit.results.measures import Measure, measure_name, score
 from nlbandit.results.runs import Run, changes, experiment
@@ -107,16 +108,24 @@ def _warn_of_mixtures(groups: dict[str, list[Run]]) -> None:
         warnings.warn(message, stacklevel=3)
 
 
-def compare(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
+def compare(
+    runs: Iterable[Run], measure: Measure = None, baseline: str | None = None
+) -> pd.DataFrame:
     """The table of `differences.csv`: a − b for each pair of names, over the streams they share.
 
-    The difference is one of regret, or of `measure` as in `summarize`.
+    The difference is one of regret, or of `measure` as in `summarize`. With `baseline`, the pairs
+    are only each other name against that one.
     """
     scores = {}
     for name, group in by_name(runs).items():
         scores[name] = {_stream_of(run): score(run, measure) for run in group}
+    pairs = list(combinations(scores, 2))
+    if baseline:
+        if baseline not in scores:
+            raise BanditError(f"No runs are named '{baseline}'.{suggest(baseline, scores)}")
+        pairs = [(name, baseline) for name in scores if name != baseline]
     rows = []
-    for a, b in combinations(scores, 2):
+    for a, b in pairs:
         shared = [stream for stream in scores[a] if stream in scores[b]]
         if shared:
             gaps = np.array([scores[a][stream] - scores[b][stream] for stream in shared])

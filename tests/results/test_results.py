@@ -103,6 +103,19 @@ def test_a_measure_that_gives_no_number_is_refused(table, measure, message):
         table([run], measure=measure)
 
 
+def test_each_names_difference_from_a_baseline_is_drawn_with_its_interval():
+    runs = runs_of(a=[0.1, 0.3], never=[0.5, 0.5], z=[0.6, 0.6])
+    ax = Figure().subplots()
+    plots.differences(compare(runs, baseline="never"), ax, labels={"z": "Last"})
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["a − never", "Last − never"]
+    intervals, dots = ax.collections
+    assert_allclose(dots.get_offsets(), [[-0.3, 0], [0.1, 1]])
+    paired = stats.ttest_rel([0.1, 0.3], [0.5, 0.5])
+    assert_allclose(intervals.get_segments()[0][:, 0], paired.confidence_interval())
+    with pytest.raises(BanditError, match="Did you mean 'never'"):
+        compare(runs, baseline="nevr")
+
+
 def test_holm_by_hand():
     assert_allclose(holm([0.04, np.nan, 0.01, 0.03, 0.6]), [0.09, np.nan, 0.04, 0.09, 0.6])
 
