@@ -70,7 +70,7 @@ def test_no_part_is_known_by_its_class(name):
 def test_a_built_in_part_reads_the_keys_of_its_own_section_alone(role, files):
     source = "".join(ast.unparse(TREES[name]) for name in files.split())
     read = set(re.findall(r"config\.(\w+)", source)) & Config.model_fields.keys()
-    assert read and read - {"device"} <= keys_of(role)
+    assert read and read - {"device", "cache_embeddings"} <= keys_of(role)
 
 
 def test_every_imported_library_is_declared():

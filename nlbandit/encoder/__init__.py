@@ -1,7 +1,13 @@
 """Texts in, embeddings out."""
 
-from nlbandit.encoder.cache import CachedEncoder
-from nlbandit.encoder.transformer import TransformerEncoder
-from nlbandit.encoder.views import ViewsEncoder
+from importlib import import_module
+from typing import Any
 
-__all__ = ["CachedEncoder", "TransformerEncoder", "ViewsEncoder"]
+# Each name is imported on first use, so that a study can take a digest without waiting for torch.
+_HOMES = {"CachedEncoder": "cache", "TransformerEncoder": "transformer", "ViewsEncoder": "views"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

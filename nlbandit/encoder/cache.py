@@ -10,8 +10,8 @@ import joblib
 import numpy as np
 
 from nlbandit.config import keys_of
+from nlbandit.encoder.folder import content
 from nlbandit.encoder.int8 import ARITHMETIC
-from nlbandit.encoder.pretrained import fingerprint
 from nlbandit.encoder.transformer import TransformerEncoder
 from nlbandit.encoder.views import ViewsEncoder
 from nlbandit.files import cache_folder, write_whole
@@ -68,9 +68,9 @@ class CachedEncoder:
         cpu_started = time.process_time()
         rows = self._encoder.embed(texts).astype(np.float32)
         cost = [time.perf_counter() - started, time.process_time() - cpu_started]
-        content = io.BytesIO()
-        np.savez(content, rows=rows, cost=cost)
-        write_whole(path, content.getvalue())
+        packed = io.BytesIO()
+        np.savez(packed, rows=rows, cost=cost)
+        write_whole(path, packed.getvalue())
 
 
 def _key(encoder: TransformerEncoder | ViewsEncoder) -> str:
@@ -79,5 +79,4 @@ def _key(encoder: TransformerEncoder | ViewsEncoder) -> str:
         keys = [_key(transformer) for transformer in encoder.transformers.values()]
         return str(joblib.hash([keys, list(encoder.scales.items())]))
     settings = encoder.config.model_dump(include=SETTINGS)
-    words = encoder.tokens.tokenizer.get_vocab()
-    return str(joblib.hash([fingerprint(encoder.model), words, settings, ARITHMETIC]))
+    return str(joblib.hash([encoder.content or content(encoder.config), settings, ARITHMETIC]))

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import joblib
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from nlbandit.encoder import bert
-from nlbandit.encoder.pretrained import LOADING, fingerprint, first_line, plain_states
+from nlbandit.encoder.pretrained import LOADING, first_line, plain_states
 from nlbandit.encoder.tokens import Ids
 from nlbandit.errors import BanditError
 from nlbandit.files import cache_folder, write_whole
@@ -36,9 +35,8 @@ Runner = Callable[[Ids], NDArray[np.float32]]
 class Int8Model:
     """Each text runs alone, since activations are rounded on one scale for the whole input."""
 
-    def __init__(self, model: Any, first_only: bool) -> None:
-        key = joblib.hash([fingerprint(model), first_only, ARITHMETIC])
-        path = cache_folder() / "int8" / f"{key}.onnx"
+    def __init__(self, model: Any, content: str, first_only: bool) -> None:
+        path = cache_folder() / "int8" / f"{content}-{first_only}-{ARITHMETIC}.onnx"
         try:
             self._graph = path.read_bytes()
             self.runner(torch.get_num_threads())  # only opening the graph shows that it is whole

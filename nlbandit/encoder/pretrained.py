@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import torch
+from safetensors import safe_open
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import cached_file, logging
 
 from nlbandit.config import Config
+from nlbandit.encoder.folder import files, weights
 from nlbandit.errors import BanditError, quiet_hub
 
 # While it loads, transformers patches torch for the whole process. So threads, such as a Dask
@@ -61,13 +62,6 @@ def longest_input(model: Any, tokenizer: Any) -> int:
     if n_positions <= 0:
         return int(tokenizer.model_max_length)
     return int(min(tokenizer.model_max_length, n_positions))
-
-
-def fingerprint(model: Any) -> str:
-    """A hash of the weights and the layout, wherever they were read from."""
-    layout = {key: value for key, value in model.config.to_dict().items() if key != "_name_or_path"}
-    weights = [tensor.cpu().numpy() for tensor in model.state_dict().values()]
-    return joblib.hash([layout, weights])
 
 
 def pick_device(name: str) -> torch.device:
@@ -117,6 +111,10 @@ def _explain(cause: str, config: Config, key: str, name: str) -> str:
     """Why a model did not load, and what to do about it."""
     if "custom code" in cause:
         return "it needs remote code, which is never run."
+    for path in weights(name) + files(name, "*.json"):
+        if _is_damaged(path):
+            # In the hub's cache, the name is a link, and deleting only that would change nothing.
+            return f"{path.name} is damaged. Delete {path.resolve()} and download it again."
     if Path(name).is_dir():
         return cause
     if Path(name).is_absolute() or name.startswith("."):
@@ -127,6 +125,20 @@ def _explain(cause: str, config: Config, key: str, name: str) -> str:
     elif config.tokenizer:
         fix += " and tokenizer=null"
     return f"{cause} If this machine is offline, {fix}."
+
+
+def _is_damaged(path: Path) -> bool:
+    """Whether a file cannot be opened as what it is, as after a download that was cut short."""
+    try:
+        if path.suffix == ".json":
+            json.loads(path.read_bytes())
+        elif path.suffix == ".bin":
+            torch.load(path, "meta", weights_only=True)
+        else:
+            safe_open(path, "pt")
+    except Exception:  # each reader has errors of its own
+        return True
+    return False
 
 
 def _model(name: str, cached: bool, pooling: str) -> Any:

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from nlbandit.config import Config
 from nlbandit.encoder import bert, pretrained
+from nlbandit.encoder.folder import content
 from nlbandit.encoder.frozen import FrozenLayers
 from nlbandit.encoder.int8 import Int8Model, Runner
 from nlbandit.encoder.pretrained import first_line, load_pretrained, pick_device, quiet
@@ -43,6 +44,9 @@ class TransformerEncoder:
         self.config = config.model_copy(update={"extra_encoders": {}})  # it is this one alone
         self.device = pick_device("cpu" if config.dtype == "int8" else config.device)
         model, tokenizer = load_pretrained(config)
+        # The caches' key is taken at once, since the files may change while the model is in use.
+        is_cached = config.cache_embeddings or config.dtype == "int8"
+        self.content = content(config) if is_cached else ""
         self.model = model.to(self.device)
         self.tokens = Tokens(tokenizer, config, pretrained.longest_input(model, tokenizer))
         n_trainable = config.trainable_layers
@@ -50,7 +54,7 @@ class TransformerEncoder:
         self._int8: Int8Model | None = None
         exact = self._probe()
         if config.dtype == "int8":
-            self._int8 = Int8Model(model, first_only=config.pooling == "cls")
+            self._int8 = Int8Model(model, self.content, first_only=config.pooling == "cls")
             self._check_rounding(exact)
 
     def embed(self, texts: Sequence[str]) -> Floats:
