@@ -8,12 +8,12 @@ endif
 BIN := .venv/$(SCRIPTS)
 READY := .venv/.ready
 
-# Where the published studies are rerun to. benchmarks/publish.py moves a folder into figures/.
+# Where the published studies are rerun to. experiments/publish.py moves a folder into figures/.
 OUT := figures/local
 STUDY := $(BIN)/nlbandit study
 SEEDS := 10
 RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
-RIVALS = $(BIN)/python benchmarks/rivals.py report --seeds $(SEEDS) --out $(OUT)/$@
+RIVALS = $(BIN)/python -m experiments.rivals.run report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
 imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies auto: export OMP_NUM_THREADS ?= 1
@@ -60,45 +60,46 @@ imdb: setup
 	$(RERUN)
 
 equal_steps: setup
-	$(RERUN) equal_steps
+	$(RERUN) experiments/equal_steps
 
 equal_steps_fresh: setup
-	$(STUDY) equal_steps/often equal_steps/rarely --set seed=10 --set n_seeds=20 --out $(OUT)/$@
+	$(STUDY) experiments/equal_steps/often.yaml experiments/equal_steps/rarely.yaml \
+		--set seed=10 --set n_seeds=20 --out $(OUT)/$@
 
 readings networks policies: setup
-	$(BIN)/python benchmarks/$@.py --out $(OUT)/$@
+	$(BIN)/python -m experiments.$@.run --out $(OUT)/$@
 
 auto: setup
-	$(BIN)/python benchmarks/auto.py --out $(OUT)/$@
-	$(BIN)/python benchmarks/odd_rewards.py --out $(OUT)/$@/odd_rewards.csv
+	$(BIN)/python -m experiments.auto.run --out $(OUT)/$@
+	$(BIN)/python -m experiments.auto.odd_rewards --out $(OUT)/$@/odd_rewards.csv
 
 lower_regret: setup .venv/.rivals
 	$(RERUN) tiny_tuned
-	$(RERUN) params/lower_regret/tiny_*.yaml $(CACHED)
+	$(RERUN) experiments/lower_regret/tiny_*.yaml $(CACHED)
 	$(RERUN) best $(CACHED) # alone, so that its variants find the embeddings done
-	$(RERUN) params/lower_regret/best_*.yaml $(CACHED)
+	$(RERUN) experiments/lower_regret/best_*.yaml $(CACHED)
 	$(RERUN) best_long $(CACHED)
 	$(RIVALS) imdb
 
 many_arms: setup .venv/.rivals
 	$(RERUN) router $(CACHED)
-	$(RERUN) params/many_arms $(CACHED)
+	$(RERUN) many_arms/router_described experiments/many_arms $(CACHED)
 	$(RIVALS) banking77
 
 any_reward: setup .venv/.rivals
-	$(BIN)/python benchmarks/any_reward.py report --seeds $(SEEDS) --out $(OUT)/$@
+	$(BIN)/python -m experiments.any_reward.run report --seeds $(SEEDS) --out $(OUT)/$@
 
 calvera: setup .venv/.calvera
-	$(BIN)/python benchmarks/calvera_study.py --out $(OUT)/$@
+	$(BIN)/python -m experiments.calvera.run --out $(OUT)/$@
 
 overview: setup
-	$(BIN)/python benchmarks/overview.py
+	$(BIN)/python -m experiments.overview.run
 
 speed: setup .venv/.calvera
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python -m benchmarks.speed
 
 scale: setup
-	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python -m benchmarks.scale
 
 .venv/.rivals: | $(READY)
 	$(BIN)/pip install --quiet scikit-learn==1.9.1 vowpalwabbit==9.11.9

@@ -1,18 +1,18 @@
 """What a decision of `auto` costs, beside `adaptive` in float32, and as it grows old.
 
-python benchmarks/auto_cost.py        needs an idle machine
+python -m benchmarks.auto_cost        needs an idle machine
 """
 
 from itertools import cycle, islice
 from typing import Any
 
-import auto
 import numpy as np
 import psutil
-import tasks
-from live import REPEATS, Known, decide
-from measure import side_by_side
 
+from benchmarks.live import REPEATS, Known, decide
+from benchmarks.measure import side_by_side
+from experiments import tasks
+from experiments.auto import run as auto
 from nlbandit import NeuralLinear
 from nlbandit.protocols import Floats
 

@@ -1,14 +1,14 @@
 """What one live decision costs, and whether that grows with the agent's age.
 
-python benchmarks/live.py        needs Banking77 and an idle machine
+python -m benchmarks.live        needs Banking77 and an idle machine
 """
 
 from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 
 import torch
-from measure import side_by_side
 
+from benchmarks.measure import side_by_side
 from nlbandit import Config, NeuralLinear, load_stream
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.protocols import Floats

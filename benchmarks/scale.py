@@ -1,6 +1,6 @@
 """How a run's time and memory grow with its length, beside the work that the algorithm needs.
 
-python benchmarks/scale.py        needs an idle machine
+python -m benchmarks.scale        needs an idle machine
 """
 
 import argparse
@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from measure import study
 
+from benchmarks.measure import study
 from nlbandit import Config, load_runs
 from nlbandit.results import Run
 

@@ -1,7 +1,7 @@
 """Speed against plain `transformers`, ONNX Runtime and calvera, with equal threads.
 
 make speed                                    every row, on an idle machine with no GPU
-python benchmarks/speed.py embed step         only these rows
+python -m benchmarks.speed embed step         only these rows
 """
 
 import argparse
@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from calvera_study import CALVERA_PYTHON, run_calvera
-from measure import show, side_by_side, study
-from plain import OnnxMiniLM, PlainEncoder
 
+from benchmarks.measure import show, side_by_side, study
+from benchmarks.plain import OnnxMiniLM, PlainEncoder
+from experiments.calvera.run import CALVERA_PYTHON, run_calvera
 from nlbandit import Config, NeuralLinear, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.protocols import Encoder

@@ -76,7 +76,10 @@ def test_a_broken_file_is_refused(tmp_path, content, message):
         Config.load(tmp_path / "mine.yaml")
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "params").rglob("*.yaml")), ids=lambda p: p.stem)
+FILES = [*ROOT.glob("params/**/*.yaml"), *ROOT.glob("experiments/*/*.yaml")]
+
+
+@pytest.mark.parametrize("path", sorted(FILES), ids=lambda p: p.stem)
 def test_each_shipped_file_loads_and_states_its_name_for_papermill(path):
     assert f"\nname: {Config.load(path).name}\n" in path.read_text()
 

@@ -16,14 +16,14 @@ def test_an_unknown_name_lists_the_presets_and_their_folders_apart():
     with pytest.raises(BanditError) as error:
         Config.load("nothing")
     presets, _, folders = str(error.value).partition("Folders of presets")
-    assert "router" in presets and "equal_steps" not in presets
-    assert "equal_steps" in folders and "router" not in folders
+    assert "router" in presets and "many_arms" not in presets
+    assert "many_arms" in folders and "router" not in folders
 
 
 def test_a_folder_is_no_preset_but_each_file_that_its_error_names_is():
-    with pytest.raises(BanditError, match="'equal_steps' is a folder") as error:
-        Config.load("equal_steps")
+    with pytest.raises(BanditError, match="'many_arms' is a folder") as error:
+        Config.load("many_arms")
     named = str(error.value).partition(": ")[2].removesuffix(".").split(", ")
-    assert "rarely" in [Config.load(file).name for file in named]
+    assert "router_described" in [Config.load(file).name for file in named]
     with pytest.raises(BanditError, match="is a folder"):
-        Config(preset="equal_steps")
+        Config(preset="many_arms")

@@ -1,7 +1,6 @@
 """What is committed for readers: tables, notebooks and examples."""
 
 import re
-import runpy
 import shlex
 
 import nbformat
@@ -9,25 +8,27 @@ import pandas as pd
 import pytest
 from helpers import ROOT, finish
 
+from experiments.networks import run as networks
+from experiments.readings import run as readings
 from nlbandit import Config, compare, load_runs, load_stream, summarize
 from nlbandit.results.stats import by_name, interval
 
 STUDIES = sorted(path.parent.name for path in (ROOT / "figures").glob("*/steps.parquet"))
-SHIPPED = {path.stem: path for path in (ROOT / "params").rglob("*.yaml")}
-NETWORKS = runpy.run_path(ROOT / "benchmarks/networks.py")
-READINGS = runpy.run_path(ROOT / "benchmarks/readings.py")
+SHIPPED = {path.stem: path for path in ROOT.glob("params/**/*.yaml")}
+for study in ("equal_steps", "lower_regret", "many_arms"):
+    SHIPPED |= {path.stem: path for path in ROOT.glob(f"experiments/{study}/*.yaml")}
 
 pytestmark = pytest.mark.filterwarnings("error:.*is damaged")
 
 
 def shipped_config(name, **resolved):
-    """That of a parameter file, or of a benchmark's variant of one."""
+    """That of a parameter file, or of an experiment's variant of one."""
     if name in SHIPPED:
         return Config.load(SHIPPED[name], **resolved)
-    if name in NETWORKS["BASELINES"]:
+    if name in networks.BASELINES:
         return Config.load(SHIPPED["rarely"], name=name, **resolved)
     strategy, reading = re.fullmatch(r"(\w+?_network)_(\w+)", name).groups()
-    return Config.load(strategy, name=name, **READINGS["READINGS"][reading], **resolved)
+    return Config.load(strategy, name=name, **readings.READINGS[reading], **resolved)
 
 
 @pytest.fixture(scope="module")

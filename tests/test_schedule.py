@@ -1,4 +1,5 @@
 import pytest
+from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,7 +31,8 @@ def test_gaps_can_grow():
 
 
 def test_the_control_holds_steps_and_the_first_and_last_phase_equal():
-    configs = [Config.load(f"equal_steps/{name}") for name in ("rarely", "sometimes", "often")]
+    folder = ROOT / "experiments" / "equal_steps"
+    configs = [Config.load(folder / f"{name}.yaml") for name in ("rarely", "sometimes", "often")]
     found = [(phases(PhaseSchedule(config), 5000), config.max_steps) for config in configs]
     assert {(at[0], at[-1], len(at) * steps) for at, steps in found} == {(400, 3200, 180)}
     assert [len(at) for at, _ in found] == [3, 5, 15]

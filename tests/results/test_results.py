@@ -158,7 +158,7 @@ def test_labels_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path):
     assert cells[:6] == ["'=1+1", "'+x", "'-y", "'@z", "''quoted", "-1"]
     assert load_runs(tmp_path)[0].steps.arm.tolist() == arms
     published = tmp_path / "published"
-    runpy.run_path(ROOT / "benchmarks" / "publish.py")["publish"](tmp_path, published)
+    runpy.run_path(ROOT / "experiments" / "publish.py")["publish"](tmp_path, published)
     assert not list(published.glob("*/*.csv"))
     assert load_runs(published)[0].steps.arm.tolist() == arms
 
@@ -218,7 +218,7 @@ def test_any_reward_comes_back_to_the_last_bit_also_when_packed_beside_whole_one
     regrets = [np.random.default_rng(0).normal(size=50) * 1e-9, [0, 1] * 25, [0.0, 1.0] * 25]
     for seed, regret in enumerate(regrets):
         made_up("mine", seed, regret, "a" * 50).save(tmp_path)
-    runpy.run_path(ROOT / "benchmarks" / "publish.py")["publish"](tmp_path, tmp_path / "packed")
+    runpy.run_path(ROOT / "experiments" / "publish.py")["publish"](tmp_path, tmp_path / "packed")
     for folder in (tmp_path, tmp_path / "packed"):
         assert np.array_equal([run.steps.regret for run in load_runs(folder)], regrets)
 
@@ -226,5 +226,5 @@ def test_any_reward_comes_back_to_the_last_bit_also_when_packed_beside_whole_one
 def test_a_recheck_counts_the_choices_that_differ(tmp_path):
     for folder, seed, arms in [("old", 0, "abab"), ("new", 0, "abba"), ("new", 1, "aaaa")]:
         made_up("mine", seed, 1, arms).save(tmp_path / folder)
-    recheck = runpy.run_path(ROOT / "benchmarks" / "recheck.py")["recheck"]
+    recheck = runpy.run_path(ROOT / "experiments" / "recheck.py")["recheck"]
     assert recheck(tmp_path / "new", tmp_path / "old").other_choices.tolist() == [2]

@@ -1,5 +1,5 @@
 # router without the prior from the arms' names, and with Thompson Sampling.
-preset: many_arms/no_names_greedy
+preset: no_names_greedy.yaml
 name: no_names_thompson
 policy: thompson
 exploration_scale: 0.15

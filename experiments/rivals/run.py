@@ -1,7 +1,7 @@
-"""The rivals, on the streams of the published studies.
+"""The baselines of `lower_regret` and `many_arms`, on those studies' streams.
 
-python benchmarks/rivals.py tune imdb        try each grid on the tuning split
-python benchmarks/rivals.py report imdb      run the best of each grid on the report split
+python -m experiments.rivals.run tune imdb        try each grid on the tuning split
+python -m experiments.rivals.run report imdb      run the best of each grid on the report split
 """
 
 import argparse
@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from recording import record
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid, cross_val_predict
-from word_bandits import HashedWords, VowpalWabbit
 
+from experiments.recording import record
+from experiments.rivals.word_bandits import HashedWords, VowpalWabbit
 from nlbandit import Config, load_stream
 from nlbandit.data import load_dataset
 from nlbandit.data.stream import Stream
@@ -25,7 +25,7 @@ from nlbandit.encoder import TransformerEncoder
 from nlbandit.encoder.cache import CachedEncoder
 from nlbandit.results import Run
 
-TUNING = Path(__file__).with_name("tuning")
+HERE = Path(__file__).parent
 RIVALS = {"vowpal_wabbit": VowpalWabbit, "hashed_words": HashedWords}
 PRESETS = {"imdb": Config.load("best"), "banking77": Config.load("router")}
 
@@ -88,11 +88,11 @@ def tune(dataset: str) -> None:
             rows.append((name, json.dumps(settings), play(name, settings, stream).avg_regret))
             print(*rows[-1], flush=True)
     table = pd.DataFrame(rows, columns=["name", "settings", "avg_regret"]).round(4)
-    table.to_csv(TUNING / f"rivals_{dataset}.csv", index=False)
+    table.to_csv(HERE / f"tuning_{dataset}.csv", index=False)
 
 
 def word_rivals(dataset: str, streams: list[Stream]) -> Iterator[Run]:
-    tried = pd.read_csv(TUNING / f"rivals_{dataset}.csv")
+    tried = pd.read_csv(HERE / f"tuning_{dataset}.csv")
     for best in tried.loc[tried.groupby("name").avg_regret.idxmin()].itertuples():
         yield from (play(best.name, json.loads(best.settings), stream) for stream in streams)
 

@@ -1,6 +1,6 @@
 """What `dtype: int8` does to regret: published float32 runs, repeated in int8, paired by seed.
 
-python benchmarks/rounding.py figures/many_arms router
+python -m experiments.rounding.run figures/many_arms router
 """
 
 import argparse

@@ -12,9 +12,9 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
-import tasks
-from any_reward import ADAPTIVE, MAIN, encoder_of
 
+from experiments import tasks
+from experiments.any_reward.run import ADAPTIVE, MAIN, encoder_of
 from nlbandit import Config, NeuralLinear, simulate
 from nlbandit.encoder import CachedEncoder, TransformerEncoder
 

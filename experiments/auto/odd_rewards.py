@@ -1,6 +1,6 @@
 """Does a preset break on odd rewards? Four trials on Banking77, for docs/auto.md.
 
-python benchmarks/odd_rewards.py [--split tune]
+python -m experiments.auto.odd_rewards [--split tune]
 """
 
 import argparse
@@ -10,11 +10,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import auto
 import numpy as np
 import pandas as pd
-import tasks
 
+from experiments import tasks
+from experiments.auto import run as auto
 from nlbandit import NeuralLinear
 from nlbandit.protocols import Floats
 

@@ -1,6 +1,6 @@
 """Copy a result folder into `figures/`, packed, with its tables and figures drawn anew.
 
-python benchmarks/publish.py figures/local/imdb figures/imdb
+python -m experiments.publish figures/local/imdb figures/imdb
 """
 
 import argparse

@@ -21,6 +21,7 @@ from nlbandit.protocols import Floats, Head
 from nlbandit.results import Run, record_path
 from nlbandit.trainer import Trainer
 
+RARELY = Path(__file__).parents[1] / "equal_steps" / "rarely.yaml"
 BASELINES = {
     "greedy_network": {"size": 1, "share": 1.0},
     "bootstrapped_ensemble": {"size": 10, "share": 0.5},
@@ -77,7 +78,7 @@ class MembersTrainer(Trainer):
 
 
 def play(name: str, seed: int, **overrides: Any) -> Run:
-    config = Config.load("equal_steps/rarely", name=name, seed=seed, **overrides)
+    config = Config.load(RARELY, name=name, seed=seed, **overrides)
     stream = load_stream(config)
     agent = NeuralLinear(stream.arms, config, head=Members(seed, **BASELINES[name]))
     agent.bandit.trainer = MembersTrainer(agent.encoder, config, agent.bandit.trainer.rng)

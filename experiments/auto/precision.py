@@ -1,14 +1,14 @@
 """Are the sure decisions as right as was asked? Topics, after the first 1,000 texts.
 
-python benchmarks/precision.py [PRESET] [SEEDS]
+python -m experiments.auto.precision [PRESET] [SEEDS]
 """
 
 import sys
 
-import auto
 import pandas as pd
-import tasks
 
+from experiments import tasks
+from experiments.auto import run as auto
 from nlbandit import NeuralLinear
 from nlbandit.results.stats import interval
 

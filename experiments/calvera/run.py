@@ -35,8 +35,7 @@ def run_calvera(
 
     With `shortcut`, the network that calvera is given computes the same function in less time.
     """
-    from recording import record
-
+    from experiments.recording import record
     from nlbandit import Config, load_stream
 
     stream = load_stream(Config.load(strategy, **overrides))
@@ -73,7 +72,7 @@ def play(job: dict[str, Any]) -> dict[str, Any]:
     tokenizer = AutoTokenizer.from_pretrained(config["tokenizer"])
 
     # By its path, since nlbandit is not installed beside calvera.
-    through = runpy.run_path(str(Path(__file__).parents[1] / "nlbandit/encoder/bert.py"))["through"]
+    through = runpy.run_path(str(Path(__file__).parents[2] / "nlbandit/encoder/bert.py"))["through"]
 
     class Cls(torch.nn.Module):
         def __init__(self) -> None:

@@ -1,6 +1,6 @@
 """The tasks of docs/adaptive.md, built from the public files.
 
-python benchmarks/tasks.py FOLDER    write their tables as files that `dataset` takes
+python -m experiments.tasks FOLDER    write their tables as files that `dataset` takes
 """
 
 import argparse

@@ -1,5 +1,5 @@
 # tiny_ending with a prior from descriptions. This is tiny_tuned without training.
-preset: lower_regret/tiny_ending
+preset: tiny_ending.yaml
 name: tiny_prior
 prior_scale: 0.3
 descriptions: |

@@ -1,22 +1,19 @@
-"""The parts that the benchmarks bring along do what their studies say."""
-
-import runpy
+"""The parts that the experiments bring along do what their studies say."""
 
 import numpy as np
 import pandas as pd
 import torch
-from helpers import ROOT, tickets
+from helpers import tickets
 
+from experiments.networks import run as networks
+from experiments.readings import run as readings
 from nlbandit.encoder import TransformerEncoder
-
-NETWORKS = runpy.run_path(ROOT / "benchmarks/networks.py")
-READINGS = runpy.run_path(ROOT / "benchmarks/readings.py")
 
 
 def test_dropout_is_on_in_gradient_steps_alone_and_changes_nothing_else(frozen):
     texts, _ = tickets(12)
     plain = TransformerEncoder(frozen).embed(texts)
-    encoder = READINGS["WithDropout"](frozen)
+    encoder = readings.WithDropout(frozen)
 
     def in_a_step():
         found = np.empty_like(plain)
@@ -33,7 +30,7 @@ def test_dropout_is_on_in_gradient_steps_alone_and_changes_nothing_else(frozen):
 
 
 def test_a_kept_adam_counts_its_steps_over_the_phases(training):
-    trainer = READINGS["KeptAdam"](TransformerEncoder(training), training, np.random.default_rng(0))
+    trainer = readings.KeptAdam(TransformerEncoder(training), training, np.random.default_rng(0))
     trainer.start(["a"], head=None, width=16)
     for _ in range(2):
         trainer.fit(tickets(8)[0], np.arange(8.0)[:, None], ["a"], n_new=8)
@@ -45,7 +42,7 @@ def test_the_networks_learn_by_training_alone(frozen, tmp_path):
     pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "t.csv", index=False)
     small = frozen.model_dump(include={"encoder", "tokenizer", "max_length", "device"})
     small |= {"dataset": tmp_path / "t.csv", "train_at": [300], "learning_rate": 0.01}
-    for name in NETWORKS["BASELINES"]:
-        regret = NETWORKS["play"](name, seed=0, pooling="mean", **small).steps.regret
+    for name in networks.BASELINES:
+        regret = networks.play(name, seed=0, pooling="mean", **small).steps.regret
         assert regret[200:300].mean() > 0.55
         assert regret[300:].mean() < 0.25

@@ -10,11 +10,11 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-import any_reward
 import numpy as np
 import pandas as pd
-import tasks
 
+from experiments import tasks
+from experiments.any_reward import run as any_reward
 from nlbandit import Config, NeuralLinear, load_runs, simulate
 from nlbandit.config import parts
 from nlbandit.encoder import CachedEncoder

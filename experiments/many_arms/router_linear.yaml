@@ -1,5 +1,5 @@
 # router_fixed_prior with a linear head in place of the kernel.
-preset: many_arms/router_fixed_prior
+preset: router_fixed_prior.yaml
 name: router_linear
 eps: 0.5
 prior_scale: 1.5

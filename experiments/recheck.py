@@ -1,6 +1,6 @@
 """Does today's code still give a published study? Compares a rerun with it, choice by choice.
 
-make imdb SEEDS=1 && python benchmarks/recheck.py figures/local/imdb figures/imdb
+make imdb SEEDS=1 && python -m experiments.recheck figures/local/imdb figures/imdb
 """
 
 import argparse

@@ -1,4 +1,4 @@
 # tiny_head with the mean of all tokens in place of [CLS].
-preset: lower_regret/tiny_head
+preset: tiny_head.yaml
 name: tiny_mean
 pooling: mean

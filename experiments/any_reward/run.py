@@ -1,8 +1,8 @@
-"""The study of docs/adaptive.md: presets, policies and baselines on each of tasks.py's tasks.
+"""The study of docs/adaptive.md: presets, policies and baselines on the tasks of ../tasks.py.
 
-python benchmarks/any_reward.py tune       search Vowpal Wabbit's settings on the tuning splits
-python benchmarks/any_reward.py report     run whatever is missing, a result folder per task
-python benchmarks/any_reward.py publish    boil those folders down to figures/any_reward
+python -m experiments.any_reward.run tune       search Vowpal Wabbit's settings on the tuning splits
+python -m experiments.any_reward.run report     run whatever is missing, a result folder per task
+python -m experiments.any_reward.run publish    boil those folders down to figures/any_reward
 """
 
 import argparse
@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tasks
-from recording import record
 
+from experiments import tasks
+from experiments.recording import record
 from nlbandit import Config, NeuralLinear, load_runs, simulate
 from nlbandit.data import Stream
 from nlbandit.encoder import CachedEncoder, TransformerEncoder
 from nlbandit.protocols import Floats
 from nlbandit.results import Run
 
-TUNING = Path(__file__).with_name("tuning") / "vowpal_wabbit_embeddings.csv"
+TUNING = Path(__file__).with_name("tuning.csv")
 ADAPTIVE = Config.load("adaptive")
 STRETCH = 250
 POLICIES = ["greedy", "epsilon_greedy", "squarecb", "thompson"]  # `adaptive` itself is UCB

@@ -9,7 +9,7 @@ from nlbandit import load_runs, plots
 from nlbandit.config.paramfiles import STRATEGIES
 from nlbandit.results.stats import by_name, interval
 
-FIGURES = Path(__file__).parents[1] / "figures"
+FIGURES = Path(__file__).parents[2] / "figures"
 PRESETS = {
     "tiny_tuned": "BERT-tiny, new head settings,\npooling and training",
     "best": "frozen e5-small",
