@@ -11,11 +11,10 @@ import numpy as np
 
 from nlbandit.checks import Arms, as_arms, as_config, as_rewards, as_texts, known_arms
 from nlbandit.config import Config, ask, generator, parts
-from nlbandit.encoder.weights import keeping_good_weights
 from nlbandit.errors import BanditError
 from nlbandit.policy import pick
 from nlbandit.protocols import Encoder, Floats, Head, Policy, Schedule, TrainableEncoder
-from nlbandit.trainer import Phase, Trainer
+from nlbandit.trainer import Phase, Trainer, keeping_good_weights
 
 
 class Sample(NamedTuple):

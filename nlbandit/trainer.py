@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
 from nlbandit.config import Config, ask
-from nlbandit.encoder.weights import copy_weights, split_off_words
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, PhaseFailed
 from nlbandit.protocols import Floats, Head, TrainableEncoder
 
 # A loss this many times the phase's first is taken for divergence. Layer norm keeps a ruined
@@ -118,7 +119,7 @@ class Trainer:
     def make_optimizer(self, output: torch.Tensor) -> torch.optim.Optimizer:
         """A fresh Adam for each phase. The word embeddings may have a rate of their own."""
         config = self.config
-        words, rest = split_off_words(self.encoder.model)
+        words, rest = _split_off_words(self.encoder.model)
         groups: list[dict[str, object]] = [
             {"params": [*rest, output]},
             {"params": words, "lr": config.word_learning_rate or config.learning_rate},
@@ -150,3 +151,52 @@ class Trainer:
         while True:
             order = self.rng.permutation(n_window)
             yield from order[: n_window - n_window % size].reshape(-1, size).tolist()
+
+
+class Checkpoint:
+    """All that a phase changes in a `Trainer` and its encoder, as it is now."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self._weights = copy_weights(trainer.encoder.model)
+        self._outputs = dict(trainer.outputs)
+        self._rng = trainer.rng.bit_generator.state
+
+    def restore(self) -> None:
+        self._trainer.encoder.model.load_state_dict(self._weights, strict=False)
+        self._trainer.outputs = dict(self._outputs)
+        self._trainer.rng.bit_generator.state = self._rng
+
+
+@contextmanager
+def keeping_good_weights(trainer: Trainer) -> Iterator[None]:
+    """If a phase fails or is interrupted, go back to the weights that the head still fits."""
+    checkpoint = Checkpoint(trainer)
+    try:
+        yield
+    except BaseException as error:  # this includes Ctrl-C
+        checkpoint.restore()
+        if isinstance(error, BanditError):
+            raise PhaseFailed(str(error)) from None
+        raise
+
+
+def copy_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """A copy of all that a phase can change: the buffers, and the weights that train."""
+    return {
+        key: value.detach().clone()
+        for key, value in model.state_dict(keep_vars=True).items()
+        if value.requires_grad or not isinstance(value, torch.nn.Parameter)
+    }
+
+
+def _split_off_words(model: Any) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+    """The weights that train: the table of word embeddings, if it is one of them, and the rest."""
+    has_words = hasattr(model, "get_input_embeddings")
+    table: Any = model.get_input_embeddings().weight if has_words else None
+    trained = [weights for weights in model.parameters() if weights.requires_grad]
+    words = [weights for weights in trained if weights is table]
+    rest = [weights for weights in trained if weights is not table]
+    for weights in words:  # its sparse gradients then add up in a dense one, which Adam needs
+        weights.grad = torch.zeros_like(weights)
+    return words, rest

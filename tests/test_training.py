@@ -9,8 +9,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from nlbandit import BanditError, NeuralLinear
 from nlbandit.config import generator
-from nlbandit.encoder import TransformerEncoder, bert
-from nlbandit.trainer import Trainer
+from nlbandit.encoder import TransformerEncoder
+from nlbandit.trainer import Trainer, keeping_good_weights
 
 
 def log(n=40):
@@ -134,10 +134,9 @@ def test_two_phases_equal_the_textbook_loop_under_each_parameter(training, chang
     config = training.replace(**change)
     agent = trained(config)
     losses, z = textbook(config, [log(), log(20)], generator(0, "training"))
-    rounding = 10 if config.trainable_layers else 1  # frozen layers' output has half precision
     found = [loss for phase in agent.phases for loss in phase.losses]
-    assert_allclose(found, losses, rtol=5e-4 * rounding)
-    assert_allclose(agent.embed(log(20)[0][-5:]), z, atol=1e-3 * rounding)
+    assert_allclose(found, losses, rtol=5e-4)
+    assert_allclose(agent.embed(log(20)[0][-5:]), z, atol=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["mse", "log"])
@@ -150,22 +149,6 @@ def test_the_output_can_start_as_the_heads_mean(training, loss):
     scores = np.c_[z, np.ones(5)] @ np.array([trainer.outputs[arm] for arm in ARMS]).T
     # The logistic function's tangent at 0 is 1/2 + score/4.
     assert_allclose(scores if loss == "mse" else 0.5 + scores / 4, agent.head.mean(z), atol=1e-9)
-
-
-def test_frozen_layers_read_a_kept_text_once_until_their_memory_is_full(frozen, monkeypatch):
-    read, inputs, texts = [], bert.inputs, sorted(set(tickets(9)[0]))
-    config = frozen.replace(pooling="mean", chunk_length=4)
-    expected = TransformerEncoder(config).embed(texts)
-    for room, again in ((2**20, range(1)), (1000, range(1, 20))):
-        monkeypatch.setattr("nlbandit.encoder.frozen.KEPT_BYTES", room)
-        monkeypatch.setattr(bert, "inputs", lambda m, ids: read.extend(ids) or inputs(m, ids))
-        encoder = TransformerEncoder(config.replace(trainable_layers=1))
-        encoder.keep(texts)
-        encoder.embed(texts[:5])
-        assert_allclose(encoder.embed(texts), expected, atol=2e-3)
-        read.clear()
-        assert_allclose(encoder.embed(texts[::-1]), expected[::-1], atol=2e-3)
-        assert len(read) in again
 
 
 def test_more_trainable_layers_than_there_are_is_refused(training):
@@ -194,6 +177,21 @@ def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training
     play(agent, texts[20:], labels[20:])
     play(twin, texts, labels)
     assert_same(agent, twin)
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, MemoryError])
+def test_an_interrupted_phase_leaves_the_trainer_as_it_was(training, interruption):
+    encoder = TransformerEncoder(training)
+    trainer = Trainer(encoder, training, generator(0, "training"))
+    before = encoder.embed(["late"])
+    with pytest.raises(interruption), keeping_good_weights(trainer):
+        trainer.start(["a"], head=None, width=16)
+        trainer.fit(tickets(8)[0], np.arange(8.0)[:, None], ["a"], n_new=8)
+        assert (encoder.embed(["late"]) != before).any()
+        raise interruption
+    assert_array_equal(encoder.embed(["late"]), before)
+    assert trainer.outputs == {}
+    assert trainer.rng.random() == generator(0, "training").random()
 
 
 def test_training_leaves_the_global_generators_alone(training):

@@ -64,6 +64,20 @@ def longest_input(model: Any, tokenizer: Any) -> int:
     return int(min(tokenizer.model_max_length, n_positions))
 
 
+def freeze_all_but_last(model: Any, n_trainable: int) -> None:
+    """Let only the model's last layers train."""
+    # Each family of models has its own name for its list of layers, so it is found by its length.
+    lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]
+    layers: Any = next((each for each in lists if len(each) == model.config.num_hidden_layers), [])
+    if n_trainable > len(layers):
+        raise BanditError(
+            f"trainable_layers is {n_trainable}, but the encoder has {len(layers)} layers "
+            "that can be trained separately."
+        )
+    model.requires_grad_(False)
+    layers[-n_trainable:].requires_grad_()
+
+
 def pick_device(name: str) -> torch.device:
     present = ["cpu"]
     if torch.backends.mps.is_available():

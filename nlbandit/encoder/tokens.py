@@ -53,9 +53,6 @@ class Tokens:
             fresh.update(zip(batch, self._encode(batch), strict=True))
         return [fresh[text] if text in fresh else self._kept[text] for text in texts]
 
-    def __contains__(self, text: object) -> bool:
-        return text in self._kept
-
     def keep(self, texts: Sequence[str]) -> None:
         """Remember the ids of texts that training will read again and again."""
         self._kept.update(zip(texts, self(texts), strict=True))

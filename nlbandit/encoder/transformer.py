@@ -17,7 +17,6 @@ from torch.nn import functional as F
 from nlbandit.config import Config
 from nlbandit.encoder import bert, pretrained
 from nlbandit.encoder.folder import content
-from nlbandit.encoder.frozen import FrozenLayers
 from nlbandit.encoder.int8 import Int8Model, Runner
 from nlbandit.encoder.pretrained import first_line, load_pretrained, pick_device, quiet
 from nlbandit.encoder.tokens import Ids, Tokens
@@ -49,8 +48,8 @@ class TransformerEncoder:
         self.content = content(config) if is_cached else ""
         self.model = model.to(self.device)
         self.tokens = Tokens(tokenizer, config, pretrained.longest_input(model, tokenizer))
-        n_trainable = config.trainable_layers
-        self._frozen = FrozenLayers(model, n_trainable) if n_trainable else None
+        if config.trainable_layers:
+            pretrained.freeze_all_but_last(model, config.trainable_layers)
         self._int8: Int8Model | None = None
         exact = self._probe()
         if config.dtype == "int8":
@@ -72,9 +71,7 @@ class TransformerEncoder:
             raise BanditError("An int8 encoder cannot be trained. Use dtype float32.")
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
         for rows, length in self._plan_batches(chunks):
-            batch_texts = [texts[row] for row in rows]
-            batch_chunks = [chunks[row] for row in rows]
-            pooled = self._forward(batch_texts, batch_chunks, length)
+            pooled = self._forward([chunks[row] for row in rows], length)
             if self.config.normalize:
                 pooled = F.normalize(pooled)
             yield rows, pooled
@@ -86,8 +83,6 @@ class TransformerEncoder:
     def forget(self, texts: Sequence[str]) -> None:
         """Drop all that was kept of these texts."""
         self.tokens.forget(texts)
-        if self._frozen:
-            self._frozen.forget(texts)
 
     def save(self, folder: Path) -> None:
         with quiet():
@@ -178,7 +173,7 @@ class TransformerEncoder:
         most_states = CPU_STATES if on_cpu else GPU_STATES
         return min(tokens, most_states // states_per_token)
 
-    def _forward(self, texts: list[str], chunks: list[list[Ids]], length: int) -> Tensor:
+    def _forward(self, chunks: list[list[Ids]], length: int) -> Tensor:
         """One embedding a text, which is the mean of its chunks' embeddings."""
         all_chunks = [ids for parts in chunks for ids in parts]
         lengths = np.array([len(ids) for ids in all_chunks])
@@ -190,14 +185,14 @@ class TransformerEncoder:
 
         in_bfloat16 = self.config.dtype == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16):
-            states = self._states(texts, ids, mask).float()
+            states = self._states(ids, mask).float()
 
         if self.config.pooling == "cls":
             pooled = states[:, 0]
         else:
             weights = self._padded_weights(chunks, is_token)
             pooled = (states * weights[..., None]).sum(1) / mask.sum(1, keepdim=True)
-        by_text = pooled.unflatten(0, (len(texts), -1))  # (texts, chunks, width)
+        by_text = pooled.unflatten(0, (len(chunks), -1))  # (texts, chunks, width)
         return by_text.mean(1)
 
     def _padded_weights(self, chunks: list[list[Ids]], is_token: np.ndarray) -> Tensor:
@@ -207,14 +202,10 @@ class TransformerEncoder:
         padded[is_token] = np.concatenate(by_chunk)
         return torch.as_tensor(padded, device=self.device)
 
-    def _states(self, texts: list[str], ids: Tensor, mask: Tensor) -> Tensor:
+    def _states(self, ids: Tensor, mask: Tensor) -> Tensor:
         """The last hidden states, (chunks, tokens, width)."""
         if not bert.has_shortcut(self.model):
             return pretrained.plain_states(self.model, ids, mask)
-        layers = list(self.model.encoder.layer)
-        if self._frozen:
-            x = self._frozen.states(texts, ids, mask, wanted=self.tokens)
-            layers = layers[self._frozen.depth :]
-        else:
-            x = bert.inputs(self.model, ids)
-        return bert.through(layers, x, mask, first_only=self.config.pooling == "cls")
+        x = bert.inputs(self.model, ids)
+        first_only = self.config.pooling == "cls"
+        return bert.through(self.model.encoder.layer, x, mask, first_only)

@@ -12,13 +12,12 @@ import numpy as np
 from nlbandit.bandit import Bandit, Sample
 from nlbandit.checks import Id
 from nlbandit.config import ask, generator
-from nlbandit.encoder.weights import Checkpoint, copy_weights
 from nlbandit.errors import BanditError
 from nlbandit.live import confidence
 from nlbandit.live.format1 import keep_stored_prior
 from nlbandit.live.log import Decision, Entry, Log, as_array, compact
 from nlbandit.protocols import Belief, Floats, TrainableEncoder
-from nlbandit.trainer import Phase, Trainer
+from nlbandit.trainer import Checkpoint, Phase, Trainer, copy_weights
 
 DRIFT_PROBE = 32  # the latest texts, on which a phase's drift is measured
 
