@@ -2,139 +2,87 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from nlbandit.data.limits import check_size
-from nlbandit.data.sheets import Rows, Sheet, open_text
+from nlbandit.data.sheets import Sheet, from_records, open_text
+
+NOT_SPACE = re.compile(r"\S")
 
 
-def read_json(path: Path) -> list[Rows]:
+def read_json(path: Path) -> list[Sheet]:
     with open_text(path) as file:
-        document = _document(file.read())
-    # Lists of rows come first, since the metadata beside them can look like a table too.
-    sheets = list(_lists_of_rows(document, "")) or list(_objects_as_tables(document, ""))
-    if not sheets:
+        tables = dict(_tables(_document(file.read()), ""))
+    if not tables:
         raise ValueError(
             'it has no list of records, each an object as {"text": ..., "label": ...}, '
             'and no columns of equal length, as {"text": [...], "label": [...]}.'
         )
-    return sheets
+    # Lists of rows come first, since the metadata beside them can look like columns.
+    lists = [name for name in tables if isinstance(tables[name], list)]
+    return [_as_sheet(tables[name], name) for name in lists or tables]
 
 
 def _document(text: str) -> Any:
     """The file's one value, or a list of its values if several follow each other."""
     decoder = json.JSONDecoder(strict=False)
-    non_space = re.compile(r"\S")
     values = []
-    next_value = non_space.search(text)
-    while next_value:
+    end = 0
+    while next_value := NOT_SPACE.search(text, end):
         value, end = decoder.raw_decode(text, next_value.start())
         values.append(value)
-        next_value = non_space.search(text, end)
     if len(values) == 1:
         return values[0]
-    are_pages = all(isinstance(value, list) and _all_are(value, dict) for value in values)
-    if are_pages:
+    if all(_is_list_of(dict, page) for page in values):
         return [record for page in values for record in page]
     return values
 
 
-def _lists_of_rows(value: Any, name: str) -> Iterator[Rows]:
-    """Each list of objects or arrays, at any depth, named by the keys that lead to it."""
-    if isinstance(value, list) and value:
-        if _all_are(value, list):
-            yield Sheet(value, name)
-        elif _all_are(value, dict):
-            yield _from_records(value, name)
-    elif _is_header_and_rows(value):
-        yield Sheet([value["columns"], *value["data"]], name, first=0)
-    elif isinstance(value, dict) and not _array_columns(value):
-        for key, inner in value.items():
-            yield from _lists_of_rows(inner, _path(name, key))
-
-
-def _objects_as_tables(value: Any, name: str) -> Iterator[Rows]:
-    """Each object that is a table, at any depth: it holds arrays, or objects with the same keys."""
+def _tables(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Each list of rows and each grid, at any depth, named by the keys that lead to it."""
     if not isinstance(value, dict):
-        return
-    columns = _array_columns(value)
-    if columns:
-        rows = zip(*columns.values(), strict=True)
-        yield Sheet([list(columns), *rows], name, first=0)
-    elif _is_grid(value):
-        yield _from_grid(value, name)
+        if value and (_is_list_of(dict, value) or _is_list_of(list, value)):
+            yield name, value
+    elif "columns" in value and _is_list_of(list, value.get("data")):  # pandas' layout "split"
+        yield name, [value["columns"], *value["data"]]
     else:
-        for key, inner in value.items():
-            yield from _objects_as_tables(inner, _path(name, key))
+        grid = _grid(value)
+        if grid:
+            yield name, grid
+        # Arrays that are columns hold only cells, but like objects may each wrap a list of rows.
+        if not grid or grid is value:
+            for key, inner in value.items():
+                yield from _tables(inner, f"{name}.{key}".lstrip("."))
 
 
-def _from_records(records: list[dict[str, Any]], name: str) -> Sheet:
-    for i, record in enumerate(records):  # in place, since a copy would double the memory
-        records[i] = {key.strip().lower(): cell for key, cell in record.items()}
-    header = list(dict.fromkeys(key for record in records for key in record))
-    # The cells are in memory already, so each costs only a pointer more, as does each gap.
-    check_size(0, n_cells=len(header) * len(records) // 8)
-    rows = (tuple(map(record.get, header)) for record in records)
-    return Sheet([header, *rows], name, first=0)
+def _grid(value: dict[str, Any]) -> dict[str, dict[Any, Any]] | None:
+    """The arrays or objects in an object, if two or more have the same keys, and one a text."""
+    arrays = {key: dict(enumerate(cells)) for key, cells in value.items() if type(cells) is list}
+    grid = value if _is_list_of(dict, list(value.values())) else arrays
+    lines = list(grid.values())
+    same_keys = all(line.keys() == lines[0].keys() for line in lines)
+    has_text = any(str in map(type, line.values()) for line in lines)
+    return grid if len(lines) > 1 and same_keys and has_text else None
 
 
-def _is_header_and_rows(value: Any) -> bool:
-    """`{"columns": [...], "data": [[...], ...]}`, as pandas writes with `orient="split"`."""
-    if not isinstance(value, dict):
-        return False
-    header = value.get("columns")
-    rows = value.get("data")
-    if not (isinstance(header, list) and isinstance(rows, list)):
-        return False
-    return _all_are(header, str | int) and _all_are(rows, list)
+def _as_sheet(table: Any, name: str) -> Sheet:
+    if _is_list_of(list, table):
+        return Sheet(table, name)
+    if _is_list_of(dict, table):
+        return from_records(table, name)
+    # pandas writes an object for each column by default, and for each row on request.
+    inner_keys = next(iter(table.values()))
+    if _like_rows(table) > _like_rows(inner_keys):
+        return from_records(list(table.values()), name)
+    rows = ([column[key] for column in table.values()] for key in inner_keys)
+    return Sheet([list(table), *rows], name, first=0)
 
 
-def _array_columns(value: dict[str, Any]) -> dict[str, list[Any]]:
-    """An object's arrays if they can be columns: two or more of one length, with texts in one."""
-    arrays = {key: inner for key, inner in value.items() if isinstance(inner, list)}
-    lengths = {len(array) for array in arrays.values()}
-    if len(arrays) >= 2 and len(lengths) == 1 and any(map(_has_text, arrays.values())):
-        return arrays
-    return {}
+def _like_rows(keys: Collection[Any]) -> tuple[bool, int]:
+    """A grid's rows are the side that is numbered, or else the longer side."""
+    return all(str(key).isdecimal() for key in keys), len(keys)
 
 
-def _is_grid(value: dict[str, Any]) -> bool:
-    """Objects that all have the same keys, and some text among their values."""
-    objects = list(value.values())
-    if len(objects) < 2 or not _all_are(objects, dict):
-        return False
-    same_keys = all(inner.keys() == objects[0].keys() for inner in objects)
-    return same_keys and any(_has_text(inner.values()) for inner in objects)
-
-
-def _from_grid(grid: dict[str, dict[str, Any]], name: str) -> Sheet:
-    """pandas writes an object for each column by default, and for each row on request."""
-    outer_keys = list(grid)
-    inner_keys = list(grid[outer_keys[0]])
-    # Rows are the side that is numbered. If both or neither are, they are the longer side.
-    if _are_numbers(outer_keys) != _are_numbers(inner_keys):
-        object_per_row = _are_numbers(outer_keys)
-    else:
-        object_per_row = len(outer_keys) > len(inner_keys)
-    if object_per_row:
-        return _from_records(list(grid.values()), name)
-    rows = (tuple(column[key] for column in grid.values()) for key in inner_keys)
-    return Sheet([outer_keys, *rows], name, first=0)
-
-
-def _path(name: str, key: str) -> str:
-    return f"{name}.{key}".lstrip(".")
-
-
-def _all_are(values: Iterable[Any], kind: Any) -> bool:
-    return all(isinstance(value, kind) for value in values)
-
-
-def _has_text(values: Iterable[Any]) -> bool:
-    return any(isinstance(value, str) for value in values)
-
-
-def _are_numbers(keys: Collection[str]) -> bool:
-    return all(key.isdecimal() for key in keys)
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)

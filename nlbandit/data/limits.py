@@ -4,7 +4,6 @@ import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 from pyarrow.parquet import ParquetFile
@@ -14,7 +13,7 @@ from nlbandit.errors import BanditError
 MAX_BYTES = 1_000_000_000
 # The bytes of memory that reading needs at its peak, for each byte and each cell of the data.
 PER_BYTE = 2.5
-PER_CELL = 200
+PER_CELL = 300
 
 # Linux caps memory by control groups. These are a process's own groups, and the settings of all.
 OWN_GROUPS = Path("/proc/self/cgroup")
@@ -30,13 +29,14 @@ def check_size(n_bytes: int, n_cells: int = 0) -> None:
     """Refuse data that are over the limit, or that need more memory than is free."""
     if n_bytes > MAX_BYTES:
         raise BanditError(
-            f"The data unpack to at least {n_bytes:,} bytes. The limit is {MAX_BYTES:,}."
+            f"Unpacked, the data have at least {n_bytes:,} bytes. The limit is {MAX_BYTES:,}. "
+            "Keep fewer rows or columns."
         )
     needed = PER_BYTE * n_bytes + PER_CELL * n_cells
     free = free_memory()
     if needed > free:
         raise BanditError(
-            f"The data need about {needed / 1e9:,.1f} GB of memory or more, and "
+            f"The data need about {needed / 1e9:,.1f} GB of memory or more, and only "
             f"{free / 1e9:.1f} GB are free. Keep fewer rows or columns."
         )
 
@@ -62,26 +62,19 @@ def usable_memory() -> float:
 
 def check_parquet_size(file: ParquetFile) -> None:
     """A repeated text is stored once, so only a pass in small pieces tells the true size."""
-    stored_bytes = 0
-    n_cells = 0
-    for index in range(file.num_row_groups):
-        group = file.metadata.row_group(index)
-        stored_bytes += group.total_byte_size
-        n_cells += sum(group.column(i).num_values for i in range(group.num_columns))
-    check_size(stored_bytes, n_cells)
+    groups = file.metadata.to_dict()["row_groups"]
+    n_cells = sum(column["num_values"] for group in groups for column in group["columns"])
+    check_size(sum(group["total_byte_size"] for group in groups), n_cells)
 
     n_bytes = 0
     rows_per_piece = 1 + file.metadata.num_rows // 10_000
     for piece in file.iter_batches(rows_per_piece, use_threads=False):
-        n_bytes += sum(map(_decoded_bytes, piece.columns))
+        for column in piece.columns:
+            is_categorical = hasattr(column, "indices")
+            n_bytes += (column.dictionary_decode() if is_categorical else column).nbytes
         if n_bytes > MAX_BYTES:
             break
     check_size(n_bytes, n_cells)
-
-
-def _decoded_bytes(column: Any) -> int:
-    is_categorical = hasattr(column, "indices")
-    return column.dictionary_decode().nbytes if is_categorical else column.nbytes
 
 
 def check_workbook_size(path: Path) -> None:
@@ -93,22 +86,16 @@ def check_workbook_size(path: Path) -> None:
         check_size(n_bytes)  # before any part is unpacked
 
         n_cells = 0
-        shared_lengths = _shared_text_lengths(book)
+        shared = b"".join(book.read(name) for name in book.namelist() if "sharedStrings" in name)
+        shared_texts = SHARED_TEXT.split(shared)[1:]
         for name in book.namelist():
             if "worksheets/" in name:  # XLSX
                 xml = book.read(name)
-                uses = USE_OF_SHARED_TEXT.finditer(xml)
-                n_bytes += sum(shared_lengths[int(use[1])] for use in uses)
+                n_bytes += sum(len(shared_texts[int(i)]) for i in USE_OF_SHARED_TEXT.findall(xml))
                 n_cells += _cells_with_gaps(xml)
-        if "content.xml" in book.namelist():  # ODS
-            n_bytes = _ods_bytes(book.read("content.xml"))
+            if name == "content.xml":  # ODS
+                n_bytes = _ods_bytes(book.read(name))
     check_size(n_bytes, n_cells)
-
-
-def _shared_text_lengths(book: zipfile.ZipFile) -> list[int]:
-    names = [name for name in book.namelist() if name.endswith("sharedStrings.xml")]
-    xml = b"".join(book.read(name) for name in names)
-    return [len(text) for text in SHARED_TEXT.split(xml)[1:]]
 
 
 def _cells_with_gaps(xml: bytes) -> int:
@@ -116,17 +103,12 @@ def _cells_with_gaps(xml: bytes) -> int:
     width = 0
     height = 0
     for cell in FILLED_CELL.finditer(xml):
-        width = max(width, _column_number(cell[1]))
+        column = 0  # 1 for A, 26 for Z and 27 for AA
+        for letter in cell[1]:
+            column = 26 * column + letter - ord("A") + 1
+        width = max(width, column)
         height = int(cell[2])  # rows come in order
     return width * height
-
-
-def _column_number(letters: bytes) -> int:
-    """1 for A, 26 for Z and 27 for AA."""
-    number = 0
-    for letter in letters:
-        number = 26 * number + (letter - ord("A") + 1)
-    return number
 
 
 def _ods_bytes(xml: bytes) -> int:

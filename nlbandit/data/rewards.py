@@ -11,37 +11,50 @@ from typing import Any
 from nlbandit.checks import MAX_ARMS, as_rewards
 from nlbandit.errors import BanditError
 
+# NumPy writes no commas between items: ['a' 'b'] and [1 2].
+GAP_BETWEEN_ITEMS = re.compile(r"(?<=')\s+(?=')|(?<=[\d.])\s+(?=[\d.]+[\s\]])")
+
 Rewards = dict[str, float]  # what each arm earns on one text. An arm that is absent earns 0.
-Labels = list[str] | list[Rewards]
+Labels = list[Any]  # a label for each text, or else its Rewards
 
 
-def as_labels(cells: dict[int, Any]) -> Labels:
-    """One label a row if each cell is one, and else a table. `cells` go by their row's number."""
+def as_labels(cells: dict[int, Any]) -> tuple[Labels, int]:
+    """One label a row if each cell is one, or else a table, and the number of arms.
+
+    `cells` go by their row's number.
+    """
     lists = [cell for cell in cells.values() if isinstance(cell, list)]
-    lengths = {len(cell) for cell in lists}
-    if len(lengths) == 1 and all(map(_is_vector, lists)):
-        raise BanditError('its lists of numbers name no arms. Write them as {"arm": 1, ...}.')
+    if len(set(map(len, lists))) == 1 and all(map(_is_vector, lists)):
+        raise BanditError(
+            'its lists of numbers name no arms. Write each as an object, such as {"billing": 1}.'
+        )
 
-    spelling = _commonest_spellings(cells)
-    arms = set(spelling.values())
-    for cell in cells.values():
-        if isinstance(cell, dict):
-            arms.update(cell)
+    # Of the ways in which an arm is spelled, the commonest names it.
+    counts = Counter(arm for row in cells for arm in _arms_in(cells[row], row))
+    commonest: dict[str, str] = {}
+    spelling = {}
+    for arm, _ in counts.most_common():
+        spelling[arm] = commonest.setdefault(fold(arm), " ".join(arm.split()))
+
+    arms = set(commonest.values())
     if not 2 <= len(arms) <= MAX_ARMS:
         raise BanditError(
             f"it has {len(arms):,} different labels, and a study takes 2 to {MAX_ARMS:,}. "
-            "Is label_column right?"
+            "Check that label_column names the right column."
         )
     if all(isinstance(cell, str) for cell in cells.values()):
-        return [spelling[cell] for cell in cells.values()]
+        return [spelling[cell] for cell in cells.values()], len(arms)
 
-    table = [_rewards_in(cell, row, spelling) for row, cell in cells.items()]
+    table = [
+        {spelling[arm]: _reward(cell, arm, row) for arm in _arms_in(cell, row)}
+        for row, cell in cells.items()
+    ]
     if is_graded(table):  # where scores are not just 0 and 1, a missing one need not mean 0
         for row, rewards in zip(cells, table, strict=True):
             missing = arms.difference(rewards)
             if missing:
                 raise BanditError(f"row {row} has no reward for '{min(missing)}'.")
-    return table
+    return table, len(arms)
 
 
 def is_graded(table: list[Rewards]) -> bool:
@@ -55,8 +68,11 @@ def as_cell(value: Any) -> Any:
         return {as_cell(key): inner for key, inner in value.items()}
     if isinstance(value, list):
         return value
-    text = value if isinstance(value, str) else _as_text(value)
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()
+    if value is None or value != value:  # only NaN differs from itself
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # spreadsheets and data frames hold the label 3 as 3.0
+    return unicodedata.normalize("NFC", str(value)).replace("\r\n", "\n").strip()
 
 
 def unpacked(cell: Any) -> Any:
@@ -64,11 +80,7 @@ def unpacked(cell: Any) -> Any:
     in_brackets = isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}")
     if not in_brackets:
         return cell
-    # NumPy writes no commas between items: [1 2] and ['a' 'b'].
-    if re.fullmatch(r"\[[\d\s.]*]", cell):
-        numbers = cell[1:-1].split()
-        cell = f"[{','.join(numbers)}]"
-    with_commas = re.sub(r"'\s+'", "','", cell)
+    with_commas = GAP_BETWEEN_ITEMS.sub(",", cell)
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             value = parse(with_commas)
@@ -90,21 +102,11 @@ def as_number(text: str) -> float | None:
     if text in ("true", "false"):
         return float(text == "true")
     # 0,5 has a decimal comma. 1,500 may mean 1500, so its comma stays and it is no number.
-    could_be_thousands = re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)
-    if not could_be_thousands:
-        text = re.sub(r"^(-?\d+),", r"\1.", text)
+    text = re.sub(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),", r"\1.", text)
     try:
         return float(text)
     except ValueError:
         return None
-
-
-def _as_text(value: Any) -> str:
-    if value is None or value != value:  # only NaN differs from itself
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))  # spreadsheets and data frames hold the label 3 as 3.0
-    return str(value)
 
 
 def _is_vector(items: list[Any]) -> bool:
@@ -112,41 +114,17 @@ def _is_vector(items: list[Any]) -> bool:
     return len(items) > 1 and all(isinstance(item, float) or item in (0, 1) for item in items)
 
 
-def _commonest_spellings(cells: dict[int, Any]) -> dict[str, str]:
-    """For each way in which a label is spelled, the commonest one."""
-    counts = Counter(label for row, cell in cells.items() for label in _labels_in(cell, row))
-    commonest: dict[str, str] = {}
-    spelling = {}
-    for label, _ in counts.most_common():
-        folded = fold(label)
-        if folded not in commonest:
-            commonest[folded] = " ".join(label.split())
-        spelling[label] = commonest[folded]
-    return spelling
-
-
-def _labels_in(cell: Any, row: int) -> list[str]:
-    if isinstance(cell, str):
-        return [cell]
-    if not isinstance(cell, list):
-        return []
-    labels = [as_cell(item) for item in cell]
-    if not all(label and isinstance(label, str) for label in labels):
+def _arms_in(cell: Any, row: int) -> list[str]:
+    arms = [cell] if isinstance(cell, str) else list(map(as_cell, cell))
+    if not all(arm and isinstance(arm, str) for arm in arms):
         raise BanditError(f"row {row} has {cell!r:.60}, which is not a list of labels.")
-    return labels
+    return arms
 
 
-def _rewards_in(cell: Any, row: int, spelling: dict[str, str]) -> Rewards:
-    if isinstance(cell, dict):
-        return {arm: _score(value, arm, row) for arm, value in cell.items()}
-    return {spelling[label]: 1.0 for label in _labels_in(cell, row)}
-
-
-def _score(value: Any, arm: str, row: int) -> float:
-    number = as_number(value) if isinstance(value, str) else None
-    if number is not None:
-        value = number
+def _reward(cell: Any, arm: str, row: int) -> float:
+    """A label earns 1, and an arm in an object earns its score."""
+    score = cell[arm] if isinstance(cell, dict) else 1
     try:
-        return as_rewards([value])[0]
+        return as_rewards([as_number(str(score))])[0]
     except ValueError:
-        raise BanditError(f"row {row} has {value!r:.40} for '{arm}', which is no reward.") from None
+        raise BanditError(f"row {row} has {score!r:.40} for '{arm}'. Use a number.") from None

@@ -113,7 +113,7 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
     if n_samples > len(pool):
         raise BanditError(
             f"n_samples is {n_samples}, but split '{split}' of {config.dataset} "
-            f"has only {len(pool)} texts."
+            f"has only {len(pool)} texts. Lower n_samples, or leave it unset."
         )
     order = generator(seed, "stream").permutation(pool) if config.shuffle else pool
     ids = order[:n_samples].tolist()

@@ -1,25 +1,22 @@
 """A user's file as rows of cells. No text is read as a number or as missing, `007` or `NA`."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet
+from pyarrow.parquet import ParquetFile
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from nlbandit.data.delimited import FASTTEXT_LABEL, read_delimited
+from nlbandit.data.delimited import read_delimited
 from nlbandit.data.json_tables import read_json
 from nlbandit.data.limits import check_parquet_size, check_size, check_workbook_size
-from nlbandit.data.sheets import Rows, Sheet
+from nlbandit.data.sheets import Sheet
 from nlbandit.errors import BanditError
 
-__all__ = ["FASTTEXT_LABEL", "FORMATS", "Rows", "Sheet", "read_table"]
 
-
-def read_table(path: Path) -> list[Rows]:
+def read_table(path: Path) -> list[Sheet]:
     """The rows of each sheet of a workbook, or of each table in a JSON file."""
-    reader = FORMATS.get(path.suffix.lower())
+    reader = FORMATS.get(format_of(path))
     if reader is None:
         raise BanditError(f"Cannot read {path}: its name must end in one of {', '.join(FORMATS)}.")
     try:
@@ -31,44 +28,38 @@ def read_table(path: Path) -> list[Rows]:
         raise BanditError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
 
 
-def _read_parquet(path: Path) -> list[Rows]:
-    with pyarrow.parquet.ParquetFile(path) as file:
+def format_of(path: Path) -> str:
+    """The suffix that tells the format: `.csv` for both `a.CSV` and `a.csv.gz`."""
+    return Path(path.name.removesuffix(".gz")).suffix.lower()
+
+
+def _read_parquet(path: Path) -> list[Sheet]:
+    with ParquetFile(path) as file:
         check_parquet_size(file)
         header = file.schema_arrow.names
-        features = _features(file)
-        sheet = Sheet([header], first=0)
+        # What `datasets` has noted about each column, if it wrote the file.
+        notes = (file.schema_arrow.metadata or {}).get(b"huggingface", "{}")
+        features = json.loads(notes).get("info", {}).get("features", {})
+        rows = [header]
         for batch in file.iter_batches(1000, use_threads=False):
-            columns = []
-            for name, column in zip(header, batch.columns, strict=True):
-                cells = column.to_pylist(maps_as_pydicts="strict")
-                columns.append(_class_names(cells, features.get(name)))
-            sheet.extend(zip(*columns, strict=True))
-    return [sheet]
+            for row in batch.to_pylist(maps_as_pydicts="strict"):
+                rows.append([_class_names(row[name], features.get(name)) for name in header])
+    return [Sheet(rows, first=0)]
 
 
-def _features(file: pyarrow.parquet.ParquetFile) -> dict[str, Any]:
-    """What `datasets` has noted about each column, if it wrote the file."""
-    metadata = file.schema_arrow.metadata or {}
-    notes = json.loads(metadata.get(b"huggingface", "{}"))
-    return notes.get("info", {}).get("features", {})
-
-
-def _class_names(cells: list[Any], feature: Any) -> list[Any]:
+def _class_names(cell: Any, feature: Any) -> Any:
     """`datasets` stores a class as a number, with its name in the file's notes. −1 has none."""
-    if not isinstance(feature, dict):
-        return cells
-    of_items = feature.get("feature")  # a column of lists describes their items here
-    if of_items:
-        return [_class_names(cell, of_items) if isinstance(cell, list) else cell for cell in cells]
-    if feature.get("_type") == "ClassLabel":
-        names = dict(enumerate(feature["names"]))
-        return [cell if isinstance(cell, str) else names.get(cell) for cell in cells]
-    return cells
+    match cell, feature:
+        case list(), {"feature": of_items}:
+            return [_class_names(item, of_items) for item in cell]
+        case int(), {"names": names}:
+            return names[cell] if 0 <= cell < len(names) else None
+    return cell
 
 
-def _read_workbook(path: Path) -> list[Rows]:
+def _read_workbook(path: Path) -> list[Sheet]:
     check_workbook_size(path)
-    sheets: list[Rows] = []
+    sheets = []
     with CalamineWorkbook.from_path(path) as book:
         for listed in book.sheets_metadata:
             if listed.visible != SheetVisibleEnum.Visible:
@@ -79,7 +70,7 @@ def _read_workbook(path: Path) -> list[Rows]:
     return sheets
 
 
-FORMATS: dict[str, Callable[[Path], list[Rows]]] = {
+FORMATS = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
     ".txt": read_delimited,

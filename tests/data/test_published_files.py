@@ -1,6 +1,7 @@
 """Files as data sets are published: no header, bare quotes, nested records, lists and scores."""
 
 import csv
+import gzip
 import json
 import re
 import warnings
@@ -158,8 +159,21 @@ def test_a_class_number_that_never_stands_alone_is_split_off_too(read):
         assert read("t.jsonl", jsonl(label=["0", "1", "0,1", "1,16"])).arms == ["0", "1", "16"]
 
 
+def test_joined_labels_need_not_all_occur_alone(read):
+    labels = ["budget,taxes", "health,taxes", "budget,health", "taxes", "Travel, air"]
+    with pytest.warns(UserWarning, match="in 3 rows.*Travel, air"):
+        found = read("t.tsv", "text\tlabel\n" + lines("{}\t{}", "abcde", labels))
+    assert found.arms == ["budget", "health", "taxes", "Travel, air"]
+    assert found.table[2] == {"budget": 1, "health": 1}
+
+
 @pytest.mark.parametrize(
-    "labels", [["Travel, air", "Travel", "Travel, rail", "Food"], ["4", "4,5", "5", "3,5"]]
+    "labels",
+    [
+        ["Travel, air", "Travel", "Travel, rail", "Food"],
+        ["Travel, air", "Travel", "Freight, air", "Freight, rail"],
+        ["4", "4,5", "5", "3,5"],
+    ],
 )
 def test_a_comma_may_be_part_of_a_label(read, labels):
     assert read("t.jsonl", jsonl(label=labels)).labels == labels
@@ -217,6 +231,7 @@ def test_fasttext(read):
         {"version": 2, "export": {"examples": RECORDS, "synonyms": [], "rules": [{"name": "a"}]}},
         {"test": RECORDS[::-1] * 2, "train": RECORDS},
         {"classes": {"name": LABELS[:2], "example": TEXTS[:2]}, "examples": RECORDS},
+        {"old": {"by": "Ann", "rows": []}, "new": {"by": "Bo", "rows": RECORDS}},
         {"val": [], "train": list(zip(TEXTS, LABELS, strict=True))},
     ],
 )
@@ -277,7 +292,7 @@ AB = {"reward_columns": ["a", "b"]}
         ("t.jsonl", jsonl(quality=SCORES, cluster=[0, 1, 1, 0]), {}, "set label_column"),
         ("t.jsonl", jsonl(text=[["a"]] * 4, label=LABELS), {}, "row 1 has no text"),
         ("t.csv", "text,a,b\nx,1,0\ny,,1\n", AB, "row 3 has '' for 'a'"),
-        ("t.csv", "text,a,b\nx,1,nan\ny,0,1\n", AB, "row 2 has nan for 'b'"),
+        ("t.csv", "text,a,b\nx,1,nan\ny,0,1\n", AB, "row 2 has 'nan' for 'b'"),
         ("t.csv", 'text,a,b\nx,1,"1,500"\ny,0,1\n', AB, "row 2 has '1,500'"),
         ("t.csv", "text,a,b\nx,1,0\ny,1,1\nTotal,2,1\n", AB, "'Total', sums up"),
         ("t.csv", "text,a,c\nx,1,0\ny,0,1\n", AB, "reward_columns is 'b', but"),
@@ -325,6 +340,53 @@ def test_a_folder_is_read_as_it_is_now(tmp_path, monkeypatch):
         assert load_dataset(Config(dataset="data")).labels == labels
 
 
+def write_all(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "others"),
+    [
+        (["billing.csv", "staff_training.csv", "test_drives.csv"], ["README.txt", ".old/a.csv"]),
+        (["train.csv"], ["test.csv", "sample_submission.csv"]),
+        (["shop_train.csv"], ["shop_dev.csv", "shop_test.csv"]),
+        (["data/train-0.csv", "data/train-1.csv"], ["data/test-0.csv"]),
+        (["train/a.csv", "train/b.csv"], ["validation/a.csv"]),
+    ],
+)
+def test_a_folder_gives_its_train_split_or_else_all_its_files(read, tmp_path, wanted, others):
+    write_all(tmp_path, {name: f"text,label\n{name},a\n{name},b\n" for name in wanted + others})
+    assert read("").texts[::2] == wanted
+
+
+def test_the_files_of_a_folder_are_read_as_each_is_alone(read, tmp_path):
+    write_all(tmp_path, {"a.csv": "text,label\nx,1.1\ny,1.10\n"})
+    assert read("").labels == ["1.1", "1.10"]
+    (tmp_path / "b.tsv.gz").write_bytes(gzip.compress(b"Label\tid\tText\n2.0\t1\t007\n"))
+    assert (read("").texts, read("").labels) == (["x", "y", "007"], ["1.1", "1.10", "2.0"])
+    write_all(tmp_path, {"c.csv": "name,price\nTea,2\n"})
+    with pytest.raises(BanditError, match=r"c\.csv: its header differs from that of a\.csv"):
+        read("")
+
+
+@pytest.mark.parametrize("scores", [[6, 9, 9, 6] * 2, [i / 10 for i in range(8)]])
+def test_a_row_per_text_and_model_gets_an_error_whose_advice_works(read, scores):
+    texts = [text for text in TEXTS for _ in range(2)]
+    table = pd.DataFrame({"question": texts, "model": ["small", "large"] * 4, "score": scores})
+    with pytest.raises(BanditError, match="a row for each text and model") as error:
+        read("t.csv", table.to_csv(index=False))
+    reshaped = eval(re.search(r"table\.pivot\(.*?\)", str(error.value))[0])
+    found = read("t.csv", reshaped.to_csv(), reward_columns=["small", "large"])
+    assert found.table[found.texts.index(TEXTS[0])] == {"small": scores[0], "large": scores[1]}
+
+
+def test_texts_that_repeat_with_their_label_are_not_a_row_per_model(read):
+    table = pd.DataFrame({"text": TEXTS * 2, "team": LABELS * 2, "hours": [*"1234567", "7.5"]})
+    assert read("t.csv", table.to_csv(index=False)).labels == LABELS * 2
+
+
 def test_hidden_sheets_are_skipped(read, tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx", engine="openpyxl") as book:
         pd.DataFrame(RECORDS[::-1] * 2).to_excel(book, sheet_name="old")
@@ -349,6 +411,7 @@ def test_the_limit_holds_for_the_unpacked_size(read, tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "shared.xlsx", "w") as book:  # as Excel stores a repeated text
         book.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 30_000}</t></si></sst>")
         book.writestr("xl/worksheets/sheet1.xml", '<c t="s"><v>0</v></c>' * 40)
+    table.to_csv(tmp_path / "packed.csv.gz")
     for name in [path.name for path in tmp_path.iterdir()]:
         assert (tmp_path / name).stat().st_size < 200_000
         with pytest.raises(BanditError, match="The limit is 1,000,000"):

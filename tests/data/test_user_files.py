@@ -36,6 +36,7 @@ def read(path, content=None, **values):
         "windows.CSV": CSV.replace("\n", "\r\n").encode("cp1252"),
         "title.csv": "Support export\nExported,2024-05-01\n\n" + CSV,
         "empty_rows.csv": CSV.replace("\nNA,", "\n\n,\nNA,") + "\n\n",
+        "some_trailing_commas.csv": CSV.replace("NA,007", "NA,007,"),
         "header.csv": CSV.replace("text,label", " TEXT , Label "),
         "labels.csv": CSV.replace("ça,Café", "ça, CAFÉ "),
         "index.csv": CLEAN.assign(priority=list("ababab")).to_csv(),
@@ -47,6 +48,12 @@ def read(path, content=None, **values):
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, name, content):
     assert read(tmp_path / name, content) == (TEXTS, LABELS)
+
+
+@pytest.mark.parametrize("code", ["+AGEAYgBj-", "~{0123~}"], ids=["as in UTF-7", "as in HZ"])
+def test_a_plain_ascii_file_keeps_its_texts(tmp_path, code):
+    texts = [f"My voucher code {code} is refused at the till", "The parcel has not moved"]
+    assert read(tmp_path / "t.csv", "text,label\n{},a\n{},b\n".format(*texts))[0] == texts
 
 
 def test_a_workbook_with_a_cover_sheet_and_an_offset_table(tmp_path):
@@ -70,7 +77,7 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
     table = pd.DataFrame({"Nr": range(8), "Team": teams, "Nachricht": texts})
     assert read(tmp_path / "t.csv", table.to_csv(index=False)) == (texts, teams)
     assert read(tmp_path / "t.csv", table.to_csv(index=False, header=False)) == (texts, teams)
-    with pytest.raises(BanditError, match=r"set label_column.*'Nr', 'Team', 'Nachricht', 'Eile'"):
+    with pytest.raises(BanditError, match=r"set label_column.*'Nr'.*'Team'.*'Nachricht'.*'Eile'"):
         read(tmp_path / "t.csv", table.assign(Eile=list("aabbaabb")).to_csv(index=False))
     assert read(tmp_path / "t.csv", label_column="eile") == (texts, list("aabbaabb"))
     with pytest.raises(BanditError, match="text_column is 'body', but its columns are"):
@@ -87,6 +94,8 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
         ("t.csv", "id,text\n" + "".join(f"{i},a\n" for i in range(20)), "set label_column"),
         ("t.csv", "text,label\na,x\nb,x\n", "1 different labels"),
         ("t.csv", "text,label\na,x\nhello, there,y\nc,y\n", "row 3 has more cells"),
+        ("t.csv", "label|text|\nx|a|\ny|paid | unpaid|\ny|c|\n", "row 3 has more cells"),
+        ("t.csv", "label,text,note\nx,a,\ny,paid, unpaid,\ny,c,new\n", "row 3 has more cells"),
         ("t.csv", 'text,label\n"a,x\nb,y\nc,x\n', "quote is out of place"),
         ("t.csv", "text,label\n" + "".join(f"a,{i}\n" for i in range(1001)), "1,001 different"),
         ("t.jsonl", '{"text": "a", "label": "x"}\n{"text": ', "line 2"),
@@ -94,7 +103,7 @@ def test_columns_are_found_by_their_content_unless_that_is_ambiguous(tmp_path):
         ("t.pdf", "x", "must end in one of"),
         ("absent.csv", None, "There is no file"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(BanditError, match=message):
