@@ -25,10 +25,16 @@ ENCODERS: dict[str, dict[str, Any]] = {
     # A step on all six layers costs seven times as much.
     "minilm": {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "trainable_layers": 1},
 }
-HEADS = {"eps": [0.1, 1], "prior_scale": [0, 1, 3], "exploration_scale": [0.01, 0.1]}
+# The head's keys are tuned one after the other, each from the best setting so far.
+FIRST_HEAD = {"eps": 0.1, "prior_scale": 0.0, "exploration_scale": 0.01}
+HEAD_VALUES: dict[str, list[float]] = {
+    "prior_scale": [0, 1, 3, 10],
+    "exploration_scale": [0.01, 0.03, 0.1, 0.3],
+    "eps": [0.01, 0.03, 0.1, 0.3, 1],
+}
 RATES = [0.0001, 0.0003, 0.001]
 SEEDS = 5
-REVIEWS = 6000
+REVIEWS = 6000  # the last by hash, on which no preset was tuned
 LAST_WORDS = 35
 TEAMS = 8
 
@@ -36,11 +42,11 @@ TEAMS = 8
 def write_tasks(folder: Path) -> dict[str, str]:
     """Each task's `dataset`. The reviews are cut in the file, so that `auto` reads no more."""
     imdb = load_dataset(Config(dataset="imdb"))
-    endings = [" ".join(text.split()[-LAST_WORDS:]) for text in imdb.texts[:REVIEWS]]
+    endings = [" ".join(text.split()[-LAST_WORDS:]) for text in imdb.texts[-REVIEWS:]]
     topics = load_dataset(Config(dataset="banking77"))
     team = {topic: f"team {number % TEAMS}" for number, topic in enumerate(sorted(topics.arms))}
     tables = {
-        "imdb": {"text": endings, "label": imdb.labels[:REVIEWS]},
+        "imdb": {"text": endings, "label": imdb.labels[-REVIEWS:]},
         "teams": {"text": topics.texts, "label": [team[topic] for topic in topics.labels]},
     }
     datasets = {"topics": "banking77"}
@@ -77,7 +83,7 @@ def trial(encoder: str, schedule: str, settings: dict[str, float], **place: str)
 
 def best_head(trials: pd.DataFrame) -> dict[str, float]:
     untrained = trials[trials.schedule == "never"]
-    return untrained.loc[untrained.avg_regret.idxmin(), list(HEADS)].to_dict()
+    return untrained.loc[untrained.avg_regret.idxmin(), list(FIRST_HEAD)].to_dict()
 
 
 def best_rate(trials: pd.DataFrame) -> float:
@@ -88,17 +94,20 @@ def best_rate(trials: pd.DataFrame) -> float:
 
 def tune(task: str, dataset: str, out: Path) -> None:
     place = {"dataset": dataset, "out": str(out / "tuning" / task)}
-    heads = [dict(zip(HEADS, values, strict=True)) for values in product(*HEADS.values())]
     rows = []
     for encoder in ENCODERS:
-        untrained = [trial(encoder, "never", head, **place) for head in heads]
+        head = FIRST_HEAD
+        untrained = []
+        for key, values in HEAD_VALUES.items():
+            untrained += [trial(encoder, "never", head | {key: value}, **place) for value in values]
+            head = best_head(pd.DataFrame(untrained))
         rows += untrained
-        head = best_head(pd.DataFrame(untrained))
         for rate, schedule in product(RATES, ["rarely", "often"]):
             rows.append(trial(encoder, schedule, head | {"learning_rate": rate}, **place))
-    columns = ["encoder", "schedule", *HEADS, "learning_rate", "avg_regret"]
+    columns = ["encoder", "schedule", *FIRST_HEAD, "learning_rate", "avg_regret"]
+    table = pd.DataFrame(rows)[columns].drop_duplicates()
     (HERE / "tuning").mkdir(exist_ok=True)
-    pd.DataFrame(rows)[columns].round(4).to_csv(HERE / "tuning" / f"{task}.csv", index=False)
+    table.round(4).to_csv(HERE / "tuning" / f"{task}.csv", index=False)
 
 
 def schedules(task: str) -> list[Config]:
