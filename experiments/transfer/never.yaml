@@ -1,7 +1,7 @@
 # The control: the encoder never trains. Tune eps, prior_scale and exploration_scale on this file.
 name: never
 n_samples: 2000
-max_length: 48
+max_length: 32
 tail_share: 0.75 # a review's verdict is mostly at its end
 pooling: mean
 normalize: true

@@ -1,8 +1,8 @@
 """Does retraining help with another encoder or task? The study is designed in docs/method.md.
 
-    python experiments/transfer/run.py tune      choose the settings, and write tuning/
-    python experiments/transfer/run.py report    run the schedules with the best of those settings
-    python experiments/transfer/run.py auto      run `auto` on the same streams
+    python -m experiments.transfer.run tune      choose the settings, and write tuning/
+    python -m experiments.transfer.run report    run the schedules with the best of those settings
+    python -m experiments.transfer.run auto      run `auto` on the same streams
 
 A stopped command resumes.
 """
@@ -12,8 +12,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from experiments.tasks import TEAMS, regrouped
 from nlbandit import Config
 from nlbandit.data import load_dataset
 from nlbandit.study.sweep import run_seeds
@@ -22,8 +24,11 @@ HERE = Path(__file__).parent
 TASKS = ["imdb", "topics", "teams"]
 ENCODERS: dict[str, dict[str, Any]] = {
     "tiny": {"encoder": "google/bert_uncased_L-2_H-128_A-2"},
-    # A step on all six layers costs seven times as much.
-    "minilm": {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "trainable_layers": 1},
+    "minilm": {
+        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "trainable_layers": 1,  # a step on all six layers takes several times as long
+        "dtype": "bfloat16",  # embeds twice as fast, on a CPU that supports it
+    },
 }
 # The head's keys are tuned one after the other, each from the best setting so far.
 FIRST_HEAD = {"eps": 0.1, "prior_scale": 0.0, "exploration_scale": 0.01}
@@ -35,19 +40,17 @@ HEAD_VALUES: dict[str, list[float]] = {
 RATES = [0.0001, 0.0003, 0.001]
 SEEDS = 5
 REVIEWS = 6000  # the last by hash, on which no preset was tuned
-LAST_WORDS = 35
-TEAMS = 8
+LAST_WORDS = 25
 
 
 def write_tasks(folder: Path) -> dict[str, str]:
     """Each task's `dataset`. The reviews are cut in the file, so that `auto` reads no more."""
     imdb = load_dataset(Config(dataset="imdb"))
     endings = [" ".join(text.split()[-LAST_WORDS:]) for text in imdb.texts[-REVIEWS:]]
-    topics = load_dataset(Config(dataset="banking77"))
-    team = {topic: f"team {number % TEAMS}" for number, topic in enumerate(sorted(topics.arms))}
+    teams = regrouped(np.arange(77) % TEAMS, "teams")
     tables = {
         "imdb": {"text": endings, "label": imdb.labels[-REVIEWS:]},
-        "teams": {"text": topics.texts, "label": [team[topic] for topic in topics.labels]},
+        "teams": {"text": teams.texts, "label": teams.labels},
     }
     datasets = {"topics": "banking77"}
     folder.mkdir(parents=True, exist_ok=True)
