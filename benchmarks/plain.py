@@ -37,7 +37,7 @@ class PlainEncoder:
             )
             states = self.model(**inputs).last_hidden_state
             mask = inputs.attention_mask[..., None]
-            first = self.config.pooling == "cls"
+            first = self.config.pooling in ("cls", None)
             yield rows, states[:, 0] if first else (states * mask).sum(1) / mask.sum(1)
 
 

@@ -3,7 +3,7 @@ name: adaptive
 dataset: banking77 # only the default stream: set dataset to your own file
 encoder: sentence-transformers/all-MiniLM-L6-v2
 max_length: 128
-pooling: mean
+pooling: own_or_mean
 normalize: true
 head: adaptive
 prior_scale: 1 # above 0: use the arms' names. The head finds out how much they say.

@@ -2,7 +2,7 @@
 name: best
 encoder: intfloat/e5-small-v2
 prefix: "query: " # as in its pretraining
-pooling: mean
+pooling: own_or_mean
 normalize: true
 tail_share: 0.6
 chunk_length: 128

@@ -3,7 +3,7 @@ name: router
 dataset: banking77 # only the default stream: set dataset to your own file
 encoder: sentence-transformers/all-MiniLM-L6-v2
 max_length: 128
-pooling: mean
+pooling: own_or_mean
 normalize: true
 prior_reward: null # one over the number of arms, or an arm that failed would never give way
 prior_scale: 1.5

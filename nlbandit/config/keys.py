@@ -72,11 +72,11 @@ class Config(BaseModel):
     max_length: int = Field(default=256, ge=3)
     tail_share: float = Field(default=0.0, ge=0, le=1)
     chunk_length: int | None = Field(default=None, ge=1)
-    prefix: str = ""
-    pooling: Literal["cls", "mean"] = "cls"
+    prefix: str | None = None
+    pooling: Literal["cls", "mean", "own_or_mean"] | None = None
     start_weight: float = Field(default=0.0, ge=0, le=1000)
     end_weight: float = Field(default=0.0, ge=0, le=1000)
-    normalize: bool = False
+    normalize: bool | None = None
     dtype: Literal["float32", "bfloat16", "int8"] = "float32"
     trainable_layers: int | None = Field(default=None, ge=1)
     extra_encoders: dict[str, Options] = Field(default_factory=dict)
@@ -136,7 +136,7 @@ class Config(BaseModel):
     @classmethod
     def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         field = cls.model_fields[str(info.field_name)]
-        if isinstance(value, bool) and field.annotation is not bool:
+        if isinstance(value, bool) and field.annotation not in (bool, bool | None):
             raise ValueError("it is not a switch, so true or false means nothing")
         # papermill hands over `null` and `None` as strings.
         if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
@@ -184,7 +184,7 @@ class Config(BaseModel):
             raise ValueError("dtype int8 needs a frozen encoder, and this schedule trains")
         if self.dtype == "int8" and self.device not in ("auto", "cpu"):
             raise ValueError("dtype int8 runs on the CPU, so device must be cpu or auto")
-        if (self.start_weight or self.end_weight) and self.pooling != "mean":
+        if (self.start_weight or self.end_weight) and self.pooling in ("cls", None):
             raise ValueError("start_weight and end_weight need pooling: mean")
         if self.output_from_head and self.kernel_degree > 1:
             raise ValueError("output_from_head needs a linear head, so kernel_degree must be 1")
@@ -219,10 +219,19 @@ class Config(BaseModel):
                 return line.strip()[len(arm) + 1 :].strip()
         return arm.replace("_", " ")
 
+    def filled_from(self, values: Mapping[str, Any]) -> Self:
+        """A copy with these values for the keys that this config leaves to the encoder's model."""
+        left_open = [
+            key for key in ("pooling", "normalize", "prefix") if getattr(self, key) is None
+        ]
+        if self.pooling == "own_or_mean":
+            left_open.append("pooling")
+        return self.model_copy(update={key: values[key] for key in left_open if key in values})
+
     def differences(self, stored: Mapping[str, Any]) -> list[str]:
         """How a stored run's parameters differ from these. Keys it lacks count as defaults."""
         was = experiments.experiment(Config().model_dump(mode="json") | dict(stored), parts={})
-        now = experiments.experiment(self.model_dump(mode="json"), parts={})
+        now = experiments.experiment(self.filled_from(stored).model_dump(mode="json"), parts={})
         return list(experiments.differences(was, now).values())
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 # Each name is imported on first use, so that a study can take a digest without waiting for torch.
-_HOMES = {"CachedEncoder": "cache", "TransformerEncoder": "transformer", "ViewsEncoder": "views"}
+_HOMES = {"CachedEncoder": "cache", "TransformerEncoder": "transformer"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,13 +10,8 @@ _ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_l
 
 
 def has_shortcut(model: Any) -> bool:
-    config = model.config
-    return (
-        type(model).__name__ == "BertModel"
-        and config.hidden_act == "gelu"
-        and not config.is_decoder
-        and getattr(config, "position_embedding_type", "absolute") == "absolute"
-    )
+    is_bert = type(model).__name__ == "BertModel"
+    return is_bert and model.config.hidden_act == "gelu" and not model.config.is_decoder
 
 
 def inputs(model: Any, ids: Tensor) -> Tensor:
@@ -37,12 +32,11 @@ def through(layers: Any, x: Tensor, mask: Tensor, first_only: bool = False) -> T
     bias = None if mask.all() else mask[:, None, None, :].to(x.dtype).log()
     for layer in layers:
         if first_only and layer is layers[-1]:
-            first = x[:, :1]
             context = _attend_from_first(layer.attention.self, x, bias)
-            x = _after_attention(layer, first, context)
+            x = x[:, :1]
         else:
             context = _attend(layer.attention.self, x, bias)
-            x = _after_attention(layer, x, context)
+        x = _after_attention(layer, x, context)
     return x
 
 

@@ -1,11 +1,11 @@
 """Which encoders a config means. Once they are downloaded, nothing here imports torch."""
 
+import math
 import re
-
-import numpy as np
+from contextlib import suppress
 
 from nlbandit.config import Config, keys_of
-from nlbandit.encoder.folder import VOCABULARY, content, files, weights
+from nlbandit.encoder.folder import VOCABULARY, content, download_settings, files, weights
 from nlbandit.errors import BanditError, suggest
 from nlbandit.files import sha256
 
@@ -15,8 +15,15 @@ KEYS = keys_of("encoder") - {"extra_encoders"} | {"scale"}  # that an extra enco
 
 
 def digest(config: Config) -> str:
-    """Changes with the weights, layout or tokenizer of the encoder or of an extra encoder."""
-    contents = [content(_downloaded(each)) for each in transformer_configs(config).values()]
+    """Changes with any file of the encoder, or of an extra encoder, that embeddings depend on."""
+    contents = []
+    for each in transformer_configs(config).values():
+        if not (weights(each.encoder) and files(each.tokenizer or each.encoder, *VOCABULARY)):
+            from nlbandit.encoder.pretrained import load_pretrained
+
+            load_pretrained(each)  # this downloads what is missing, or says why it cannot
+        download_settings(each.encoder)
+        contents.append(content(each))
     return sha256("".join(contents).encode())[:16]
 
 
@@ -32,24 +39,16 @@ def transformer_configs(config: Config) -> dict[str, Config]:
     return configs
 
 
-def _downloaded(config: Config) -> Config:
-    """Loading a model downloads what it lacks, or says why it cannot."""
-    if not (weights(config.encoder) and files(config.tokenizer or config.encoder, *VOCABULARY)):
-        from nlbandit.encoder.pretrained import load_pretrained
-
-        load_pretrained(config)
-    return config
-
-
 def _check(name: str, keys: dict) -> None:
     if name == MAIN or not re.fullmatch(r"\w+", name):
-        raise BanditError(f"extra_encoders cannot have the name {name!r}. Take another word.")
+        raise BanditError(
+            f"An extra encoder cannot have the name {name!r}. Use letters, digits and _, "
+            f"and any name but '{MAIN}'."
+        )
     known = {"scale"} if name == WORDS else KEYS
     for key in keys.keys() - known:
         raise BanditError(f"The extra encoder '{name}' has no key '{key}'.{suggest(key, known)}")
-    try:
-        scale = float(keys.get("scale", 1))
-    except (TypeError, ValueError):
-        scale = np.nan
-    if not 0 < scale < np.inf:
-        raise BanditError(f"The scale of the extra encoder '{name}' must be a number above 0.")
+    with suppress(TypeError, ValueError):
+        if 0 < float(keys.get("scale", 1)) < math.inf:
+            return
+    raise BanditError(f"The scale of the extra encoder '{name}' must be a number above 0.")

@@ -5,14 +5,15 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from nlbandit.encoder import bert
@@ -29,8 +30,6 @@ _SESSIONS: WeakKeyDictionary["Int8Model", dict[int, Any]] = WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_SESSIONS.clear)
 
-Runner = Callable[[Ids], NDArray[np.float32]]
-
 
 class Int8Model:
     """Each text runs alone, since activations are rounded on one scale for the whole input."""
@@ -39,37 +38,42 @@ class Int8Model:
         path = cache_folder() / "int8" / f"{content}-{first_only}-{ARITHMETIC}.onnx"
         try:
             self._graph = path.read_bytes()
-            self.runner(torch.get_num_threads())  # only opening the graph shows that it is whole
+            self._session(torch.get_num_threads())  # only opening the graph shows that it is whole
         except Exception:  # absent or damaged; the runtime's errors share no other base class
             self._graph = _convert(model, first_only)
             # The file only saves the next process a conversion, so a read-only cache is no error.
             with suppress(BanditError):
                 write_whole(path, self._graph)
 
-    def runner(self, threads: int) -> Runner:
-        """From one text's ids to its last hidden states, each call on this many threads."""
-        sessions = _SESSIONS.setdefault(self, {})
-        if threads not in sessions:
-            sessions[threads] = self._open(threads)
-        session = sessions[threads]
+    def map(self, pool: Callable[[Any, Ids], Any], texts: list[Ids]) -> list[Any]:
+        """What `pool` makes of each text. It is given a session, to pass on to `states`."""
+        threads = torch.get_num_threads()
+        if len(texts) < 2 * threads:
+            return [pool(self._session(threads), ids) for ids in texts]
+        # A text to each thread is faster than all threads on each text, and gives the same result.
+        with ThreadPoolExecutor(threads) as executor:
+            return list(executor.map(partial(pool, self._session(1)), texts))
 
-        def run(ids: Ids) -> NDArray[np.float32]:
-            batch_of_one = ids[None].astype(np.int64)
-            outputs = session.run(None, {"ids": batch_of_one})
-            states = outputs[0]  # (1, tokens, width)
-            return states[0]
-
-        return run
-
-    def _open(self, threads: int) -> Any:
+    def _session(self, threads: int) -> Any:
         import onnxruntime  # here, so that float32 never waits for it
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3  # errors only
-        # Between calls the head needs the cores, so the threads must not spin.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
+        sessions = _SESSIONS.setdefault(self, {})
+        if threads not in sessions:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = threads
+            options.log_severity_level = 3  # errors only
+            # Between calls the head needs the cores, so the threads must not spin.
+            options.add_session_config_entry("session.force_spinning_stop", "1")
+            sessions[threads] = onnxruntime.InferenceSession(
+                self._graph, options, ["CPUExecutionProvider"]
+            )
+        return sessions[threads]
+
+
+def states(session: Any, ids: Ids) -> np.ndarray:
+    """One text's last hidden states, (tokens, width)."""
+    (batch_of_one,) = session.run(None, {"ids": ids[None].astype(np.int64)})
+    return batch_of_one[0]
 
 
 class _Attention(torch.autograd.Function):
@@ -112,44 +116,41 @@ class _States(nn.Module):
 
 def _convert(model: Any, first_only: bool) -> bytes:
     """The model as an ONNX graph with 8-bit weights."""
-    with LOADING, tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    from onnxruntime.quantization import quantize_dynamic
+
+    with (
+        LOADING,
+        tempfile.TemporaryDirectory() as scratch,
+        warnings.catch_warnings(action="ignore"),
+    ):
         exact = Path(scratch, "float32.onnx")
         rounded = Path(scratch, "int8.onnx")
         # The quantiser logs advice to the root logger, and would give it a handler if it had none.
         silence = logging.NullHandler()
         logging.root.addHandler(silence)
         try:
-            _export(_States(model, first_only).eval(), exact)
-            _quantize(exact, rounded)
+            torch.onnx.export(
+                _States(model, first_only).eval(),
+                (torch.tensor([[2, 3, 4]]),),  # any ids will do to trace the model
+                exact,
+                input_names=["ids"],
+                dynamic_axes={"ids": {1: "tokens"}},
+                opset_version=17,
+                dynamo=False,  # the tracing exporter takes seconds, and needs no further package
+            )
+            quantize_dynamic(
+                exact,
+                rounded,
+                ["MatMul", "Gemm"],
+                per_channel=True,
+                reduce_range=True,  # 7 bits: without VNNI, sums of 8-bit products would saturate
+                extra_options={"DefaultTensorType": 1},  # what fused attention returns: float32
+            )
         except Exception as error:
-            raise BanditError(f"int8 cannot serve this encoder: {first_line(error)}") from error
+            raise BanditError(
+                f"This encoder cannot be converted to int8: {first_line(error)} "
+                "Set dtype to float32."
+            ) from error
         finally:
             logging.root.removeHandler(silence)
         return rounded.read_bytes()
-
-
-def _export(states: _States, path: Path) -> None:
-    example_ids = torch.tensor([[2, 3, 4]])
-    torch.onnx.export(
-        states,
-        (example_ids,),
-        str(path),
-        input_names=["ids"],
-        dynamic_axes={"ids": {1: "tokens"}},
-        opset_version=17,
-        dynamo=False,  # the tracing exporter takes seconds, and needs no further package
-    )
-
-
-def _quantize(exact: Path, rounded: Path) -> None:
-    from onnxruntime.quantization import quantize_dynamic
-
-    quantize_dynamic(
-        exact,
-        rounded,
-        ["MatMul", "Gemm"],
-        per_channel=True,
-        reduce_range=True,  # 7 bits: without VNNI, sums of full 8-bit products would saturate
-        extra_options={"DefaultTensorType": 1},  # what fused attention returns: float32
-    )

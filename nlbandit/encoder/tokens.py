@@ -22,9 +22,8 @@ class Tokens:
 
     def __init__(self, tokenizer: Any, config: Config, limit: int) -> None:
         self.tokenizer = tokenizer
-        self.prefix = config.prefix
-        self._end_weights = config.start_weight, config.end_weight
-        self._chunk_length = config.chunk_length
+        self.prefix = config.prefix or ""
+        self._config = config
         self._kept: dict[str, Ids] = {}
 
         self._opening, self._closing = _markers(tokenizer)
@@ -32,7 +31,10 @@ class Tokens:
         self._room = config.max_length - n_markers  # tokens for the prefix and the text
         self._n_prefix = self._count_prefix()
         if self._n_prefix >= self._room:
-            raise BanditError(f"max_length {config.max_length} leaves no room after the prefix.")
+            raise BanditError(
+                f"max_length is {config.max_length}, which leaves no room for the text after the "
+                "prefix. Raise max_length, or shorten the prefix."
+            )
         # How many of a long text's tokens come from its end.
         self._tail = round((self._room - self._n_prefix) * config.tail_share)
 
@@ -41,8 +43,8 @@ class Tokens:
         self.longest = min(config.max_length, overhead + (config.chunk_length or limit))
         if self.longest > limit:
             raise BanditError(
-                f"max_length is {config.max_length}, but '{config.encoder}' reads {limit} tokens. "
-                f"Lower it, or set chunk_length to at most {limit - overhead}."
+                f"max_length is {config.max_length}, but '{config.encoder}' reads {limit} tokens "
+                f"at most. Lower max_length, or set chunk_length to at most {limit - overhead}."
             )
 
     def __call__(self, texts: Sequence[str]) -> list[Ids]:
@@ -50,7 +52,8 @@ class Tokens:
         fresh: dict[str, Ids] = {}
         for start in range(0, len(new), TEXTS):
             batch = new[start : start + TEXTS]
-            fresh.update(zip(batch, self._encode(batch), strict=True))
+            encoded = self._whole([self.prefix + self._both_ends(text) for text in batch])
+            fresh.update(zip(batch, map(self._cut, encoded), strict=True))
         return [fresh[text] if text in fresh else self._kept[text] for text in texts]
 
     def keep(self, texts: Sequence[str]) -> None:
@@ -65,24 +68,22 @@ class Tokens:
         """A text in equal parts of at most `chunk_length`, each with the prefix and markers."""
         start = len(self._opening) + self._n_prefix
         end = len(ids) - len(self._closing)
-        if self._chunk_length is None or end - start <= self._chunk_length:
+        chunk_length = self._config.chunk_length
+        if chunk_length is None or end - start <= chunk_length:
             return [ids]
-        n_chunks = math.ceil((end - start) / self._chunk_length)
+        n_chunks = math.ceil((end - start) / chunk_length)
         parts = np.array_split(ids[start:end], n_chunks)
         return [np.concatenate([ids[:start], part, ids[end:]]) for part in parts]
 
-    def weights(self, chunks: list[Ids]) -> list[NDArray[np.float32]]:
+    def weights(self, chunks: list[Ids]) -> list[np.ndarray]:
         """How much each token counts in its chunk's mean.
 
         The weights are scaled so that a chunk's mean weight is 1, on average over the chunks.
         """
-        start_weight, end_weight = self._end_weights
         lengths = [len(ids) for ids in chunks]
-        if not (start_weight or end_weight):
-            return [np.ones(length, np.float32) for length in lengths]
         near_start = np.exp(-np.arange(sum(lengths), dtype=np.float32) / FADE)
         near_end = near_start[::-1]
-        weights = 1 + start_weight * near_start + end_weight * near_end
+        weights = 1 + self._config.start_weight * near_start + self._config.end_weight * near_end
         by_chunk = np.split(weights, np.cumsum(lengths)[:-1])
         scale = np.mean([part.mean() for part in by_chunk])
         return [part / scale for part in by_chunk]
@@ -92,11 +93,6 @@ class Tokens:
         alone, before_a_word = self._whole([self.prefix, self.prefix + "the"])
         return sum(a == b for a, b in zip(alone, before_a_word, strict=False))
 
-    def _encode(self, texts: Sequence[str]) -> list[Ids]:
-        texts = [self.prefix + self._both_ends(text) for text in texts]
-        encoded = self._whole(texts) if self._tail else self._starts(texts)
-        return [self._cut(ids) for ids in encoded]
-
     def _both_ends(self, text: str) -> str:
         """A very long text without its middle, from which no token could be kept."""
         n_characters = CHARACTERS * self._room
@@ -104,28 +100,9 @@ class Tokens:
             return text
         return f"{text[:n_characters]} {text[-n_characters:]}"
 
-    def _starts(self, texts: list[str]) -> list[list[int]]:
-        """Enough of each text's first ids to fill the room, without tokenizing all the rest."""
-        # A word is nearly always at least one token, so this many words are enough.
-        enough = self._room + 1
-        starts = [_first_words(text, enough) for text in texts]
-        encoded = self._whole(starts)
-        for row, text in enumerate(texts):
-            if len(encoded[row]) < enough and starts[row] != text:
-                encoded[row] = self._whole([text])[0]
-        return encoded
-
     def _whole(self, texts: list[str]) -> list[list[int]]:
         """All ids of each text, without markers."""
-        backend = getattr(self.tokenizer, "backend_tokenizer", None)
-        if backend is None:
-            return list(self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"])
-        # The backend is faster, as it can skip the offsets, but keeps its last caller's settings.
-        if backend.truncation or backend.padding:
-            backend.no_truncation()
-            backend.no_padding()
-        encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
+        return self.tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
 
     def _cut(self, ids: list[int]) -> Ids:
         """The ids that fit, between the markers."""
@@ -141,11 +118,6 @@ class Tokens:
 def _markers(tokenizer: Any) -> tuple[list[int], list[int]]:
     """The special tokens before and after a text, such as `[CLS]` and `[SEP]`."""
     example = tokenizer("a", return_special_tokens_mask=True)
-    ids = example["input_ids"]
-    ordinary = np.flatnonzero(np.equal(example["special_tokens_mask"], 0))
+    ids = example.input_ids
+    ordinary = np.flatnonzero(np.equal(example.special_tokens_mask, 0))
     return ids[: ordinary[0]], ids[ordinary[-1] + 1 :]
-
-
-def _first_words(text: str, n_words: int) -> str:
-    words = text.split(" ", maxsplit=n_words)
-    return " ".join(words[:n_words])

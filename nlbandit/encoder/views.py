@@ -9,7 +9,7 @@ import numpy as np
 from nlbandit.config import Config
 from nlbandit.encoder.identity import MAIN, WORDS, transformer_configs
 from nlbandit.encoder.transformer import TransformerEncoder
-from nlbandit.encoder.words import WIDTH, HashedWords
+from nlbandit.encoder.words import HashedWords
 from nlbandit.protocols import Floats
 
 
@@ -19,22 +19,16 @@ class ViewsEncoder:
     def __init__(self, config: Config) -> None:
         self.config = config
         configs = transformer_configs(config)
-        views: dict[str, Any] = {MAIN: {}} | config.extra_encoders
-        self.scales = {name: float(keys.get("scale", 1)) for name, keys in views.items()}
         self.transformers = {name: TransformerEncoder(each) for name, each in configs.items()}
         self.device = self.transformers[MAIN].device
-        self.views = dict.fromkeys(self.scales, WIDTH)
-        for name, encoder in self.transformers.items():
-            self.views[name] = encoder.model.config.hidden_size
+        self._encoders: dict[str, Any] = {WORDS: HashedWords(), **self.transformers}
+        views: dict[str, Any] = {MAIN: {}} | config.extra_encoders
+        self.scales = {name: float(keys.get("scale", 1)) for name, keys in views.items()}
+        self.views = {name: self._encoders[name].width for name in views}
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        encoders: dict[str, Any] = {WORDS: HashedWords(), **self.transformers}
-        parts = [scale * encoders[name].embed(texts) for name, scale in self.scales.items()]
+        parts = [scale * self._encoders[name].embed(texts) for name, scale in self.scales.items()]
         return np.hstack(parts).astype(np.float32).astype(float)  # so that a log stores half
-
-    def forget(self, texts: Sequence[str]) -> None:
-        for encoder in self.transformers.values():
-            encoder.forget(texts)
 
     def save(self, folder: Path) -> None:
         for name, encoder in self.transformers.items():

@@ -15,6 +15,8 @@ PAIR_WEIGHT = 0.5
 
 
 class HashedWords:
+    width = WIDTH
+
     def embed(self, texts: Sequence[str]) -> Floats:
         vectors = np.zeros((len(texts), WIDTH))
         for vector, text in zip(vectors, texts, strict=True):

@@ -91,6 +91,7 @@ def read(folder: Path, own: Mapping[str, Any], device: str | None, request: Requ
         )
     _check_request(folder, log, request)
     config = request.config or Config(**log.state["config"])
+    config = config.filled_from(log.state["config"])  # so that it keeps its embeddings
     if device:
         config = config.replace(device=device)
 

@@ -5,7 +5,6 @@ import os
 import pickle
 import shutil
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ from numpy.testing import assert_allclose
 from transformers import AutoConfig, AutoModel, AutoTokenizer, BertModel
 
 from nlbandit import BanditError, Config, load_stream
-from nlbandit.encoder import CachedEncoder, TransformerEncoder
+from nlbandit.encoder import TransformerEncoder
 from nlbandit.encoder.pretrained import pick_device
 
 ODD = [
@@ -32,11 +31,11 @@ ODD = [
 def plain(encoder, texts, **options):
     config = encoder.config
     options |= {"max_length": config.max_length, "padding": len(texts) > 1, "truncation": True}
-    inputs = encoder.tokens.tokenizer([config.prefix + t for t in texts], **options)
+    inputs = encoder.tokens.tokenizer([encoder.tokens.prefix + t for t in texts], **options)
     ids, mask = torch.tensor(inputs["input_ids"]), torch.tensor(inputs["attention_mask"])
     model = encoder.model.encoder if encoder.model.config.is_encoder_decoder else encoder.model
     states = model(input_ids=ids, attention_mask=mask).last_hidden_state
-    if config.pooling == "cls":
+    if config.pooling != "mean":
         return states[:, 0]
     return torch.stack([row[real.bool()].mean(0) for row, real in zip(states, mask, strict=True)])
 
@@ -181,7 +180,7 @@ def test_normalize_and_bfloat16(frozen):
         ({"tokenizer": "bert-base-uncased"}, "vocabulary of tokenizer"),
         ({"max_length": 33}, "reads 32 tokens"),
         ({"encoder": "/no/such/model"}, "Cannot load encoder.*no such folder"),
-        ({"device": "cuda:99"}, "this machine has only"),
+        ({"device": "cuda:99"}, "this machine cannot use"),
         ({"prefix": "my " * 30}, "no room"),
     ],
 )
@@ -199,13 +198,11 @@ def test_a_folder_without_a_vocabulary_needs_a_named_tokenizer(frozen, small_ber
     assert_allclose(named.embed(["late parcel"]), TransformerEncoder(frozen).embed(["late parcel"]))
 
 
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(1, 0, "cuda"), (0, 1, "cpu"), (0, 0, "cpu")])
-def test_auto_takes_cuda_but_mps_must_be_asked_for(monkeypatch, cuda, mps, chosen):
+@pytest.mark.parametrize(("cuda", "chosen"), [(True, "cuda"), (False, "cpu")])
+def test_auto_takes_cuda_but_never_mps(monkeypatch, cuda, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert pick_device("auto").type == chosen
-    assert not mps or pick_device("mps").type == "mps"
 
 
 @pytest.mark.skipif(pick_device("auto").type == "cpu", reason="no CUDA device")
@@ -266,23 +263,6 @@ def test_a_bert_whose_relative_positions_would_be_dropped_is_refused(frozen, fol
         TransformerEncoder(frozen.replace(encoder=folder))
 
 
-def test_what_a_sentence_transformers_model_would_do_otherwise_is_said(frozen, folder):
-    def load(kinds, pooling):
-        modules = [{"path": kind, "type": f"sentence_transformers.models.{kind}"} for kind in kinds]
-        (folder / "modules.json").write_text(json.dumps(modules))
-        TransformerEncoder(frozen.replace(encoder=folder, pooling=pooling))
-
-    (folder / "Pooling").mkdir()
-    modes = {"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}
-    (folder / "Pooling/config.json").write_text(json.dumps(modes))
-    with pytest.warns(UserWarning, match="own pooling is mean_tokens, but pooling is set to cls"):
-        load(["Transformer", "Pooling"], "cls")
-    with pytest.warns(UserWarning, match="Dense layer is not applied"):
-        load(["Transformer", "Pooling", "Dense"], "mean")
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        load(["Transformer", "Pooling", "Normalize"], "mean")
-
-
 def test_overwriting_the_folder_leaves_a_loaded_encoder_alone(frozen, folder):
     encoder = TransformerEncoder(frozen.replace(encoder=folder))
     before, weights = encoder.embed(["late parcel"]), folder / "model.safetensors"
@@ -332,17 +312,9 @@ def test_an_encoder_that_used_threads_works_after_a_fork(start, tmp_path):
     assert out == "[True, True]\n0\n", errors
 
 
-def test_no_cache_holds_a_forgotten_text(frozen, monkeypatch, tmp_path):
-    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
-    encoder, texts = (
-        TransformerEncoder(frozen.replace(trainable_layers=1)),
-        ["my code 4711", "late"],
-    )
-    encoder.keep(texts)
-    cached = CachedEncoder(encoder, texts)
-    cached.embed(texts)
-    assert b"4711" in pickle.dumps(encoder)
-    assert list(tmp_path.rglob("*.np*"))
-    cached.forget([texts[0], "never seen"])
-    assert b"4711" not in pickle.dumps(cached)
-    assert not list(tmp_path.rglob("*.np*"))
+def test_the_encoder_holds_nothing_of_a_forgotten_text(frozen):
+    encoder = TransformerEncoder(frozen)
+    encoder.keep(["my code 4711", "late"])
+    assert b"my code 4711" in pickle.dumps(encoder)
+    encoder.forget(["my code 4711", "never seen"])
+    assert b"my code 4711" not in pickle.dumps(encoder)

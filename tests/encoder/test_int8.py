@@ -97,5 +97,5 @@ def test_a_model_that_rounding_ruins_is_refused(rounded, tmp_path):
         layer.intermediate.dense.bias.data[0] = 1e5
         layer.output.dense.weight.data[:, 0] = 0
     model.save_pretrained(tmp_path / "model")
-    with pytest.raises(BanditError, match=r"cannot serve.*cosine"):
+    with pytest.raises(BanditError, match=r"changes the embeddings.*cosine"):
         TransformerEncoder(rounded.replace(encoder=tmp_path / "model"))

@@ -1,18 +1,20 @@
-"""An encoder counts by what its files hold, and a damaged file is named."""
+"""An encoder follows its own files and counts by what they hold. A damaged file is named."""
 
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import finish
-from numpy.testing import assert_allclose
+from helpers import ARMS, finish, play, tickets
+from huggingface_hub import hf_hub_download
+from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.torch import load_file
 from transformers import BertModel
 
-from nlbandit import BanditError
-from nlbandit.encoder import CachedEncoder, TransformerEncoder
+from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit.encoder import CachedEncoder, TransformerEncoder, own_settings
 from nlbandit.encoder.identity import digest
 
 TEXTS = ["Late parcel", "my refund"]
@@ -26,6 +28,21 @@ def folder(small_bert, tmp_path, monkeypatch):
 
 def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def declare(folder, pooling=None, last="Normalize", prompt=None):
+    """Add the files that make a folder a sentence-transformers model."""
+    flags = {"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}
+    modules = [
+        {"type": f"sentence_transformers.models.{kind}"}
+        for kind in ("Transformer", "Pooling", last)
+        if kind
+    ]
+    prompts = {"prompts": {"query": "help ", "passage": "the "}, "default_prompt_name": prompt}
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text(json.dumps(pooling or flags))
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
 
 
 def change_weights(folder):
@@ -43,16 +60,21 @@ def change_tokenizer(folder):
     edit(folder / "tokenizer_config.json", do_lower_case=False)
 
 
-@pytest.mark.parametrize("change", [change_weights, change_layout, change_tokenizer])
+def change_pooling(folder):
+    declare(folder)
+
+
+@pytest.mark.parametrize(
+    "change", [change_weights, change_layout, change_tokenizer, change_pooling]
+)
 def test_changed_files_give_another_digest_and_no_stale_embeddings(frozen, folder, change):
     config = frozen.replace(encoder=folder, cache_embeddings=True)
     as_extra = frozen.replace(extra_encoders={"other": {"encoder": str(folder)}})
     digests = {digest(config), digest(as_extra)}
-    old = TransformerEncoder(config)
+    before = CachedEncoder(TransformerEncoder(config), TEXTS).embed(TEXTS)
     change(folder)
     assert not digests & {digest(config), digest(as_extra)}
 
-    before = CachedEncoder(old, TEXTS).embed(TEXTS)  # which must not be kept as the new files'
     new = TransformerEncoder(config)
     assert abs(new.embed(TEXTS) - before).max() > 0.01
     assert_allclose(CachedEncoder(new, TEXTS).embed(TEXTS), new.embed(TEXTS), atol=1e-6)
@@ -97,3 +119,68 @@ def test_a_file_that_was_cut_short_is_named(frozen, folder, name):
     (folder / name).write_bytes(whole[: len(whole) // 2])
     with pytest.raises(BanditError, match=f"{name} is damaged. Delete {folder / name} and"):
         TransformerEncoder(frozen.replace(encoder=folder))
+
+
+CLS = {"pooling_mode": "cls"}
+PLAIN = {"pooling": "cls", "normalize": False, "prefix": ""}
+
+
+@pytest.mark.parametrize(
+    ("declared", "keys", "meant"),
+    [
+        ({}, {}, {"pooling": "mean", "normalize": True}),
+        ({"last": None, "prompt": "query"}, {}, {"pooling": "mean", "prefix": "help "}),
+        ({"prompt": "query"}, PLAIN, {}),
+        ({"pooling": CLS}, {"preset": "router"}, {"normalize": True}),
+        ({"pooling": CLS}, {"pooling": "mean"}, {"pooling": "mean", "normalize": True}),
+        ({"last": "Dense"}, {"pooling": "mean"}, {"pooling": "mean"}),
+        (None, {}, {}),
+        (None, {"preset": "router"}, {"pooling": "mean", "normalize": True}),
+    ],
+    ids=str,
+)
+def test_a_models_own_settings_count_unless_the_keys_are_set(frozen, folder, declared, keys, meant):
+    if declared is not None:
+        declare(folder, **declared)
+    found = TransformerEncoder(Config(encoder=folder, max_length=24, device="cpu", **keys))
+    expected = TransformerEncoder(frozen.replace(**PLAIN | meant))
+    assert_array_equal(found.embed(TEXTS), expected.embed(TEXTS))
+
+
+@pytest.mark.parametrize(
+    ("declared", "named"),
+    [
+        ({"last": "Dense"}, r"mean \+ Dense"),
+        ({"pooling": {"pooling_mode_max_tokens": True}}, "max"),
+    ],
+)
+def test_a_pooling_that_cannot_be_followed_is_refused(frozen, folder, declared, named):
+    declare(folder, **declared)
+    with pytest.raises(BanditError, match=f"with '{named}'.*set pooling"):
+        TransformerEncoder(frozen.replace(encoder=folder))
+
+
+def test_a_saved_agent_keeps_its_models_own_settings(frozen, folder, tmp_path):
+    declare(folder, prompt="query")
+    agent = NeuralLinear(ARMS, frozen.replace(encoder=folder))
+    play(agent, *tickets(3))
+    agent.save(tmp_path / "agent")
+    shutil.rmtree(folder)
+    assert_array_equal(NeuralLinear.load(tmp_path / "agent").embed(TEXTS), agent.embed(TEXTS))
+
+
+def test_a_stored_agent_keeps_the_keys_that_the_config_leaves_open(frozen, folder, tmp_path):
+    """The last release stored a value for each of them."""
+    declare(folder, prompt="query")
+    config = frozen.replace(encoder=folder)
+    with NeuralLinear.open(tmp_path / "agent", ARMS, config.replace(**PLAIN)) as agent:
+        before = agent.embed(TEXTS)
+    with NeuralLinear.open(tmp_path / "agent", ARMS, config) as agent:
+        assert_array_equal(agent.embed(TEXTS), before)
+
+
+def test_settings_are_fetched_for_a_model_that_transformers_downloaded(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    assert tmp_path in Path(hf_hub_download(name, "config.json")).parents
+    assert own_settings.read(name) == {"pooling": "mean", "normalize": True, "prefix": ""}
