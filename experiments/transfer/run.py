@@ -8,6 +8,7 @@ A stopped command resumes.
 """
 
 import argparse
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,19 +17,18 @@ import numpy as np
 import pandas as pd
 
 from experiments.tasks import TEAMS, regrouped
-from nlbandit import Config
+from experiments.transfer.last_layer import FrozenLayers, LastLayer
+from nlbandit import Config, NeuralLinear, load_stream, simulate
 from nlbandit.data import load_dataset
+from nlbandit.results.runs import Run, read_run, record_path
 from nlbandit.study.sweep import run_seeds
 
 HERE = Path(__file__).parent
 TASKS = ["imdb", "topics", "teams"]
 ENCODERS: dict[str, dict[str, Any]] = {
     "tiny": {"encoder": "google/bert_uncased_L-2_H-128_A-2"},
-    "minilm": {
-        "encoder": "sentence-transformers/all-MiniLM-L6-v2",
-        "trainable_layers": 1,  # a step on all six layers takes several times as long
-        "dtype": "bfloat16",  # embeds twice as fast, on a CPU that supports it
-    },
+    # Training all six layers would take about ten times as long.
+    "minilm": {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "trainable_layers": 1},
 }
 # The head's keys are tuned one after the other, each from the best setting so far.
 FIRST_HEAD = {"eps": 0.1, "prior_scale": 0.0, "exploration_scale": 0.01}
@@ -37,6 +37,9 @@ HEAD_VALUES: dict[str, list[float]] = {
     "exploration_scale": [0.01, 0.03, 0.1, 0.3],
     "eps": [0.01, 0.03, 0.1, 0.3, 1],
 }
+# On Topics the head is greedy, as the preset `router` is. Drawing for 77 arms is slow.
+GREEDY_FIRST_HEAD = FIRST_HEAD | {"prior_scale": 1.0, "exploration_scale": 0.0}
+GREEDY_HEAD_VALUES = {"prior_scale": [1, 3, 10, 30], "eps": HEAD_VALUES["eps"]}
 RATES = [0.0001, 0.0003, 0.001]
 SEEDS = 5
 REVIEWS = 6000  # the last by hash, on which no preset was tuned
@@ -66,8 +69,31 @@ def load(encoder: str, schedule: str, **settings: Any) -> Config:
     return Config.load(HERE / f"{schedule}.yaml", **ENCODERS[encoder], **settings)
 
 
+@cache
+def frozen_layers() -> FrozenLayers:
+    return FrozenLayers(load("minilm", "never"))
+
+
+def run_minilm(config: Config) -> Run:
+    """The run is charged for the frozen layers' work on its texts, whichever run did that work."""
+    record = record_path(Path(config.out), config.name, config.seed)
+    finished = read_run(record)
+    if finished:
+        return finished
+    stream = load_stream(config)
+    frozen = frozen_layers()
+    frozen.read(stream.texts)
+    run = simulate(NeuralLinear(stream.arms, config, encoder=LastLayer(frozen)), stream)
+    charge = sum(frozen.cpu_seconds[text] for text in stream.texts)
+    for key in ("seconds", "cpu_seconds"):
+        run.info[key] = round(run.info[key] + charge, 3)
+    run.save(config.out)
+    return run
+
+
 def play(config: Config) -> float:
-    (run,) = run_seeds(config)
+    """Run one seed, or read it if it is finished. Returns its average regret."""
+    run = run_minilm(config) if config.trainable_layers else run_seeds(config)[0]
     print(config.out, run, f"{run.info['cpu_seconds']:.0f} s of CPU", flush=True)
     return run.avg_regret
 
@@ -99,9 +125,10 @@ def tune(task: str, dataset: str, out: Path) -> None:
     place = {"dataset": dataset, "out": str(out / "tuning" / task)}
     rows = []
     for encoder in ENCODERS:
-        head = FIRST_HEAD
+        head = GREEDY_FIRST_HEAD if task == "topics" else FIRST_HEAD
+        head_values = GREEDY_HEAD_VALUES if task == "topics" else HEAD_VALUES
         untrained = []
-        for key, values in HEAD_VALUES.items():
+        for key, values in head_values.items():
             untrained += [trial(encoder, "never", head | {key: value}, **place) for value in values]
             head = best_head(pd.DataFrame(untrained))
         rows += untrained
