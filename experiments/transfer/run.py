@@ -8,6 +8,7 @@ A stopped command resumes.
 """
 
 import argparse
+import warnings
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -83,7 +84,11 @@ def run_minilm(config: Config) -> Run:
     stream = load_stream(config)
     frozen = frozen_layers()
     frozen.read(stream.texts)
-    run = simulate(NeuralLinear(stream.arms, config, encoder=LastLayer(frozen)), stream)
+    with warnings.catch_warnings():
+        # The agent cannot know that FrozenLayers has read the encoder's keys.
+        warnings.filterwarnings("ignore", ".*LastLayer")
+        agent = NeuralLinear(stream.arms, config, encoder=LastLayer(frozen))
+    run = simulate(agent, stream)
     charge = sum(frozen.cpu_seconds[text] for text in stream.texts)
     for key in ("seconds", "cpu_seconds"):
         run.info[key] = round(run.info[key] + charge, 3)
