@@ -12,7 +12,8 @@ import pandas as pd
 
 from nlbandit import load_runs
 from nlbandit.files import write_whole
-from nlbandit.results import PACKED, record_path, write_report
+from nlbandit.results import PACKED, record_path
+from nlbandit.results.report import write_report
 
 
 def publish(source: Path, target: Path) -> None:

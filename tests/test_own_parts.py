@@ -13,7 +13,7 @@ from nlbandit import Bandit, BanditError, Config, NeuralLinear, load_runs, load_
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.head import BayesianHead
 from nlbandit.policy import Thompson
-from nlbandit.results import changes
+from nlbandit.results.runs import changes
 from nlbandit.variants.policies import EpsilonGreedy, Greedy
 
 TEXTS, LABELS = tickets(45)
@@ -312,6 +312,6 @@ def test_runs_that_differ_outside_the_config_do_not_overwrite_another(
     frozen, tmp_path, first, second
 ):
     run_with(frozen, **first)[0].save(tmp_path)
-    with pytest.warns(UserWarning, match="another experiment"):
+    with pytest.raises(BanditError, match="another experiment"):
         run_with(frozen, **second)[0].save(tmp_path)
-    assert len(load_runs(tmp_path)) == 2
+    assert len(load_runs(tmp_path)) == 1

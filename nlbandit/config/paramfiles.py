@@ -29,13 +29,10 @@ def shipped(folder: str) -> Path:
 def read_params(source: str | os.PathLike[str], within: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A file's keys and values, over its preset's. Without a `name` it is named after itself.
 
-    `within` holds the files whose presets led here.
+    `within` holds the files whose presets led here. `source` is relative to the last of them.
     """
-    path = find_params(source).absolute()
-    if path.is_dir():
-        files = ", ".join(str(Path(source, file.name)) for file in params_in(path))
-        raise BanditError(f"'{source}' is a folder of parameter files. Name one of them: {files}.")
-    if path.resolve() in within:
+    path = find_params(source, within[-1].parent if within else Path())
+    if any(path.samefile(file) for file in within):
         raise BanditError(f"{source} is its own preset.")
     try:
         values = parse(path.read_bytes()) or {}
@@ -43,9 +40,10 @@ def read_params(source: str | os.PathLike[str], within: tuple[Path, ...] = ()) -
         raise BanditError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise BanditError(f"{source} must hold lines of the form 'key: value'.")
-    _anchor_paths(values, path.parent)
+    if not path.is_relative_to(shipped("params")):  # which name only what is on the hub
+        _anchor_paths(values, path.parent)
     values = {"name": path.stem} | values
-    return with_preset(values, (*within, path.resolve()))
+    return with_preset(values, (*within, path))
 
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
@@ -56,10 +54,19 @@ def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
             continue
         where, class_name = own
         if where.endswith(".py"):
-            values[role] = f"{folder / Path(where).expanduser()}:{class_name}"
-    preset = folder / str(values.get("preset"))
-    if preset.is_file():
-        values["preset"] = preset
+            values[role] = f"{folder.absolute() / Path(where).expanduser()}:{class_name}"
+    for key in ("dataset", "encoder", "tokenizer"):
+        name = values.get(key)
+        if not isinstance(name, str) or name in ("", "imdb", "banking77"):
+            continue
+        # A name that exists in neither place is one on the hub. One that is only in the working
+        # directory is anchored too, so that it is reported as missing and never read from there.
+        if (folder / name).exists() or Path(name).exists():
+            values[key] = name if folder == Path() else str(folder / name)
+    extras = values.get("extra_encoders")
+    for keys in extras.values() if isinstance(extras, dict) else ():
+        if isinstance(keys, dict):
+            _anchor_paths(keys, folder)
 
 
 def with_preset(values: dict[str, Any], within: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -125,16 +132,23 @@ def _number_or_boolean(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def find_params(source: str | os.PathLike[str]) -> Path:
-    """The file or folder that `source` means: one of the user's, or else a shipped one."""
-    path = Path(source)
-    # A result folder often bears its strategy's name, and must not hide the strategy.
-    if path.is_file() or params_in(path):
-        return path
+def params_files(source: str | os.PathLike[str]) -> list[Path]:
+    """The files that an argument of the command means: a folder's, or else just one."""
+    # A result folder often bears its strategy's name. It has no such files, so it hides nothing.
+    in_folder = params_in(Path(source)) or params_in(shipped("params") / source)
+    return in_folder or [find_params(source)]
+
+
+def find_params(source: str | os.PathLike[str], folder: Path = Path()) -> Path:
+    """The file that `source` means: the user's, relative to `folder`, or else a shipped one."""
     params = shipped("params")
-    for candidate in (params / f"{source}.yaml", params / source):
-        if candidate.exists():
+    for candidate in (folder / source, params / f"{source}.yaml", params / source):
+        if candidate.is_file():
             return candidate
+    in_folder = params_in(folder / source) or params_in(params / source)
+    if in_folder:
+        files = ", ".join(str(Path(source, file.name)) for file in in_folder)
+        raise BanditError(f"'{source}' is a folder of parameter files. Name one of them: {files}.")
     presets = [file.stem for file in params_in(params)]
     folders = sorted(entry.name for entry in params.iterdir() if params_in(entry))
     suggestion = suggest(str(source), presets + folders)

@@ -12,9 +12,6 @@ from nlbandit.results.runs import Run
 # A column of the steps, which stands for its mean, or a function of a run. None means regret.
 Measure = str | Callable[[Run], float] | None
 
-# The columns that the first releases did not record.
-_NEWER_COLUMNS = ("probability", "mean", "confidence")
-
 
 def measure_name(measure: Measure) -> str:
     """What tables and figures call the measure."""
@@ -24,10 +21,8 @@ def measure_name(measure: Measure) -> str:
 
 
 def score(run: Run, measure: Measure) -> float:
-    if measure is None:
-        return run.avg_regret
-    if isinstance(measure, str):
-        return float(per_step(run, measure).mean())
+    if isinstance(measure, str | None):
+        return float(per_step(run, measure_name(measure)).mean())
     if not callable(measure):
         raise BanditError(f"A measure is a column's name or a function of a run, not {measure!r}.")
     value = measure(run)
@@ -42,22 +37,11 @@ def score(run: Run, measure: Measure) -> float:
 def per_step(run: Run, column: str) -> pd.Series:
     """A column of the run's steps as floats. A step without a value has NaN."""
     if column not in run.steps:
-        raise BanditError(_lacks(run, column))
-    not_numbers = f"The column '{column}' holds text, so it cannot be a measure."
-    if column == "arm":  # arms are names, even those that look like numbers
-        raise BanditError(not_numbers)
-    try:
-        values = pd.to_numeric(run.steps[column]).astype(float)
-    except (TypeError, ValueError):
-        raise BanditError(not_numbers) from None
-    if values.isna().all():
-        raise BanditError(f"{run.name}, seed {run.seed}, has no values in the column '{column}'.")
+        raise BanditError(
+            f"{run.name}, seed {run.seed}, has no column '{column}'.{suggest(column, run.steps)} "
+            f"It has {', '.join(run.steps)}. Baselines and older runs record fewer columns."
+        )
+    values = pd.to_numeric(run.steps[column], errors="coerce").astype(float)
+    if column == "arm" or values.isna().all():  # arms are names, even those that look like numbers
+        raise BanditError(f"{run.name}, seed {run.seed}, has no numbers in the column '{column}'.")
     return values
-
-
-def _lacks(run: Run, column: str) -> str:
-    problem = f"{run.name}, seed {run.seed}, has no column '{column}'."
-    if column in _NEWER_COLUMNS:
-        return f"{problem} Runs of earlier releases lack it. Run it again into a new folder."
-    columns = list(run.steps.columns)
-    return f"{problem}{suggest(column, columns)} It has: {', '.join(columns)}."

@@ -2,8 +2,7 @@
 
 import io
 import os
-import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,167 +10,129 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nlbandit import plots
 from nlbandit.errors import BanditError, suggest
 from nlbandit.files import lock, write_whole
-from nlbandit.results.labels import Labels, wrap
-from nlbandit.results.latex import booktabs
-from nlbandit.results.measures import measure_name
-from nlbandit.results.runs import WRITING, Run, load_runs, spreadsheet_safe
+from nlbandit.results.labels import label_of
+from nlbandit.results.runs import WRITING, Run, load_runs, remove_report, report_files, to_csv
 from nlbandit.results.stats import compare, summarize, varied
+from nlbandit.results.tables import as_latex
 
-# What `write_report` can write, apart from a grid's figures.
-REPORT = (
-    "summary.csv",
-    "differences.csv",
-    "cumulative_regret.png",
-    "average_regret.png",
-    "loss.png",
-)
 _ONE_COLUMN_OF_A_PAPER: dict[Any, Any] = {
     "figure.figsize": (3.4, 2.6),
     "pdf.fonttype": 42,  # TrueType. Journals refuse Type 3 fonts, which are Matplotlib's default.
     "grid.linewidth": 0.5,
     "font.size": 8,
     "axes.labelsize": 8,
+    "legend.fontsize": 7,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
 }
-_LETTERS_PER_INCH = 15  # in a legend
 
 
 def write_report(folder: str | os.PathLike[str], without: Collection[str] = ()) -> pd.DataFrame:
-    """Write `summary.csv`, `differences.csv` and the figures. Returns the summary."""
+    """Write the folder's own tables and figures. Returns the summary."""
     out = Path(folder)
     # Reading under the lock means that the last report written has seen every finished run.
     with lock(out / WRITING):
-        runs = [run for run in load_runs(out) if run.name not in without]
-        summary = summarize(runs)
-        _write_tables(out, summary, compare(runs))
-        _write_figures(out, runs, "png", labels=None, measure=None)
-    return summary
+        return export(load_runs(out, without), out, labels={})
 
 
 def export(
-    folder: Path, out: Path, format: str, labels: Mapping[str, str], measure: str | None = None
+    runs: list[Run],
+    out: Path,
+    labels: dict[str, str],
+    format: str = "png",
+    measure: str = "regret",
 ) -> pd.DataFrame:
-    """Write a folder's report and `summary.tex` into `out`. Returns the summary, labelled.
+    """Write the runs' tables and figures into `out`. Returns the summary.
 
-    `labels` maps the chosen names to labels, and chooses all if it is empty. `measure` is a column
-    of the steps to report in place of regret.
+    `labels` maps the chosen names to labels, and chooses all if it is empty. `measure` is the
+    column of the steps to report.
     """
-    runs = load_runs(folder)
-    chosen = _choose(labels, names=sorted({run.name for run in runs}))
-    runs = [run for run in runs if run.name in chosen]
+    names = _choose(labels, names=sorted({run.name for run in runs}))
+    runs = [run for run in runs if run.name in names]
+    labels = labels | {name: label_of(name, labels) for name in names}
 
-    # A bad measure or label shows here, before any file is replaced.
-    summary = summarize(runs, measure)
-    in_chosen_order = summary.set_index("name").loc[list(chosen)].reset_index()
-    latex = booktabs(in_chosen_order, labels)
+    summary = summarize(runs, measure).set_index("name").loc[names].reset_index()
+    pairs = compare(runs, measure)
+    from_first = compare(runs, measure, baseline=names[0])
+    from_first = from_first.sort_values("a", key=lambda column: column.map(names.index))
 
-    _write_tables(out, summary, compare(runs, measure))
-    write_whole(out / "summary.tex", latex.encode())
-    _write_figures(out, runs, format, labels or chosen, measure)
-    return in_chosen_order.assign(name=list(chosen.values()))
+    file = report_files(measure, format)
+    contents = {file["latex"]: as_latex(summary, from_first, labels).encode()}
+    summary["name"] = summary.name.map(labels)
+    contents[file["summary"]] = to_csv(summary, float_format="%.10g")
+    contents[file["pairs"]] = to_csv(pairs.replace(labels), float_format="%.10g")
+
+    figures = {
+        file["cumulative"]: partial(plots.regret, runs, average=False, measure=measure),
+        file["average"]: partial(plots.regret, runs, measure=measure),
+    }
+    if len(from_first):
+        figures[file["differences"]] = partial(plots.differences, from_first, measure=measure)
+    if any(plots.losses(run) for run in runs):
+        figures[file["loss"]] = partial(plots.loss, runs)
+    for key in {key for run in runs for key in varied(run)}:
+        by_key = partial(plots.regret_by, runs, key=key, measure=measure)
+        figures[file["by"].replace("*", key)] = by_key
+    for name, plot in figures.items():
+        contents[name] = _draw(partial(plot, labels=labels), format)
+
+    # Only now, so that a bad measure or label leaves the earlier report as it was.
+    remove_report(out, [measure], [format])
+    for name, content in contents.items():
+        write_whole(out / name, content)
+    return summary
 
 
-def _choose(labels: Mapping[str, str], names: list[str]) -> dict[str, str]:
-    """The names that `labels` asks for, in its order, each with its label as typed."""
-    if not labels:
-        return {name: name for name in names}
-    chosen = {}
-    for wanted, label in labels.items():
+def _choose(wanted: Collection[str], names: list[str]) -> list[str]:
+    """The names that are wanted, in that order."""
+    chosen = []
+    for choice in wanted or names:
         # A grid's strategy stands for all its combinations, unless it has runs of its own.
-        combinations = [name for name in names if name.startswith(f"{wanted}+")]
-        if wanted in names:
-            chosen[wanted] = label
-        elif combinations:
-            chosen |= {name: label + name.removeprefix(wanted) for name in combinations}
-        else:
-            raise BanditError(f"No runs are named '{wanted}'.{suggest(wanted, names)}")
-    return chosen
+        combinations = [name for name in names if name.startswith(f"{choice}+")]
+        if choice not in names and not combinations:
+            raise BanditError(f"No runs are named '{choice}'.{suggest(choice, names)}")
+        chosen += [choice] if choice in names else combinations
+    return list(dict.fromkeys(chosen))
 
 
-def _write_tables(out: Path, summary: pd.DataFrame, differences: pd.DataFrame) -> None:
-    write_whole(out / "summary.csv", _to_csv(summary))
-    write_whole(out / "differences.csv", _to_csv(differences))
-
-
-def _to_csv(table: pd.DataFrame) -> bytes:
-    """The table as CSV in which a spreadsheet finds no formula."""
-    table = table.copy()
-    for column in table.select_dtypes(exclude="number"):
-        cells = [spreadsheet_safe(c) if isinstance(c, str) else c for c in table[column]]
-        table[column] = pd.Series(cells, index=table.index, dtype=object)
-    write = partial(table.to_csv, index=False, float_format="%.10g")
-    content = write(lineterminator="\n")
-    # A cell with a carriage return must be quoted, or what follows it starts a new row. The csv
-    # module does that only if the lines end in one too.
-    if "\r" in content:
-        content = write(lineterminator="\r\n")
-    return str(content).encode()
-
-
-def _write_figures(
-    out: Path, runs: list[Run], format: str, labels: Labels, measure: str | None
-) -> None:
-    figures = _figures(runs, measure)
-    if "loss" not in figures:  # an earlier report's would pass for this one's
-        (out / f"loss.{format}").unlink(missing_ok=True)
+def _draw(plot: Callable[..., None], format: str) -> bytes:
+    image = io.BytesIO()
     with matplotlib.rc_context():
         plots.use_style()
         if format != "png":
             matplotlib.rcParams.update(_ONE_COLUMN_OF_A_PAPER)
-        for name, plot in figures.items():
-            figure = Figure()
-            plot(runs, figure.subplots(), labels=labels)
-            _break_long_ylabel(figure)
-            _move_legend_below(figure)
-            image = io.BytesIO()
-            figure.savefig(image, format=format, dpi=110)
-            write_whole(out / f"{name}.{format}", image.getvalue())
-
-
-def _figures(runs: list[Run], measure: str | None) -> dict[str, Callable[..., None]]:
-    """The name of each figure that the runs call for, and the function that draws it."""
-    name = re.sub(r"\W", "_", measure_name(measure))
-    figures: dict[str, Callable[..., None]] = {
-        f"cumulative_{name}": partial(plots.regret, average=False, measure=measure),
-        f"average_{name}": partial(plots.regret, average=True, measure=measure),
-    }
-    if any(plots.losses(run) for run in runs):
-        figures["loss"] = plots.loss
-    grid_keys = {key for run in runs for key in varied(run)}
-    for key in grid_keys:
-        figures[f"{name}_by_{key}"] = partial(plots.regret_by, key=key, measure=measure)
-    return figures
-
-
-def _break_long_ylabel(figure: Figure) -> None:
-    """In a paper's low figure, what the label says in brackets needs a line of its own."""
-    (ax,) = figure.axes
-    if figure.get_figheight() < 3:
+        figure = Figure()
+        ax = figure.subplots()
+        plot(ax)
+        # In a paper's low figure, what the label says in brackets needs a line of its own.
         ax.set_ylabel(ax.get_ylabel().replace(" (", "\n("))
+        if ax.get_legend():
+            _move_legend_below(figure, ax)
+        else:
+            _make_room_for_rows(figure, ax)
+        figure.savefig(image, format=format, dpi=110)
+    return image.getvalue()
 
 
-def _move_legend_below(figure: Figure) -> None:
+def _make_room_for_rows(figure: Figure, ax: Axes) -> None:
+    """The figure of differences is as high as its rows need, and grows for very long names."""
+    names = ax.get_yticklabels()
+    names_width = max(name.get_window_extent().width for name in names) / figure.dpi
+    figure.set_size_inches(max(figure.get_figwidth(), names_width + 1.5), 0.8 + 0.4 * len(names))
+
+
+def _move_legend_below(figure: Figure, ax: Axes) -> None:
     """The figure grows to hold its legend, so that no number of names squeezes the axes."""
-    (ax,) = figure.axes
-    legend = ax.get_legend()
-    if legend is None:
-        return
-    legend.remove()
-
-    lines = list(ax.lines)
-    if len(lines) > plots.MOST_BANDS:  # among so many, a line is best found by where it ends
-        lines.sort(key=lambda line: -np.asarray(line.get_ydata())[-1])
+    ax.legend().remove()
     width, height = figure.get_size_inches()
-    labels = [wrap(str(line.get_label()), int(width * _LETTERS_PER_INCH)) for line in lines]
-    looks: dict[str, Any] = {"fontsize": "small", "handlelength": 3, "frameon": False}
     for columns in (3, 2, 1):
-        legend = figure.legend(lines, labels, loc="outside lower center", ncols=columns, **looks)
+        legend = figure.legend(loc="outside lower center", ncols=columns, handlelength=3)
         plots.typeset_maths(legend)
         legend_width, legend_height = np.divide(legend.get_window_extent().size, figure.dpi)
         if legend_width < width or columns == 1:

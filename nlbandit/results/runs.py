@@ -3,20 +3,20 @@
 import glob
 import io
 import json
-import math
 import os
 import re
-import warnings
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from nlbandit.config import Config, experiments
-from nlbandit.errors import BanditError
+from nlbandit.errors import BanditError, warn
 from nlbandit.files import lock, sha256, write_whole
 
 FORMAT = 1
@@ -26,7 +26,7 @@ _DEFAULTS = Config().model_dump(mode="json")
 _NEEDED = {"parameters", "data", "seconds", "phases", "steps_sha256"}
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)[=+\-@\t\r']")
+_FORMULA = re.compile(r"\A(?!-\d+(\.\d+)?\Z)[=+\-@\t\r']")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Run:
 
     @property
     def avg_reward(self) -> float:
-        return float(self.steps.reward.mean()) if "reward" in self.steps else math.nan
+        return float(self.steps.reward.mean())
 
     @property
     def parts(self) -> dict[str, dict[str, Any]]:
@@ -59,59 +59,46 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.name}, seed {self.seed}: average regret {self.avg_regret:.3f}>"
 
-    def save(self, out: str | os.PathLike[str]) -> None:
-        """Write the run's two files. Another experiment's runs under its name are moved aside."""
+    def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the run's two files. `overwrite` replaces another experiment of the same name."""
         folder = Path(out)
-        moved = set()
-        with lock(folder / WRITING):
-            for path, why in others(folder, self.name, self.info).items():
-                other = read_run(path)
-                if other:
-                    what = json.dumps(experiment(other.info), sort_keys=True).encode()
-                    other = replace(other, name=f"{self.name}.{sha256(what)[:8]}")
-                    other._write(folder)
-                    remove(path)
-                    moved.add(f"another experiment ({why}). It is now named {other.name}.")
-            self._write(folder)
-        for message in moved:
-            warnings.warn(f"{folder / self.name} held {message}", stacklevel=2)
-
-    def _write(self, out: Path) -> None:
-        """The JSON goes last and names the table's hash, so half a run never looks finished."""
-        path = record_path(out, self.name, self.seed)
-        table = _to_csv(self.steps)
+        path = record_path(folder, self.name, self.seed)
+        table = to_csv(self.steps)
         info = self.info | {"steps_sha256": sha256(table)}
-        write_whole(path.with_suffix(".csv"), table)
-        write_whole(path, json.dumps(info, indent=1).encode() + b"\n")
+        with lock(folder / WRITING):
+            replaced = superseded(folder, self.name, self.info, overwrite)
+            # What was drawn without this run goes first, or it would pass for the new result.
+            remove_report(folder, self.steps.columns, ["png", "pdf", "svg"])
+            for record in replaced:
+                (folder / f"{self.name}.ipynb").unlink(missing_ok=True)
+                record.unlink()
+                record.with_suffix(".csv").unlink(missing_ok=True)
+            # The record goes last and names the table's hash, so half a run never looks finished.
+            write_whole(path.with_suffix(".csv"), table)
+            write_whole(path, json.dumps(info, indent=1).encode() + b"\n")
 
 
-def load_runs(folder: str | os.PathLike[str]) -> list[Run]:
-    """Every finished run in a result folder. A damaged one is left out, with a warning."""
+def load_runs(folder: str | os.PathLike[str], without: Collection[str] = ()) -> list[Run]:
+    """Every finished run in a result folder. A damaged one is left out, with a warning.
+
+    `without` holds the names of strategies to leave out.
+    """
     runs = []
     for path in records(Path(folder)):
         run = read_run(path)
-        if run:
+        if not run:
+            warn(f"{path} is damaged and was left out. Run it again.")
+        elif run.name not in without:
             runs.append(run)
-        else:
-            warnings.warn(f"{path} is damaged and was left out. Run it again.", stacklevel=2)
     if not runs:
         raise BanditError(f"There are no finished runs in {folder}.")
     return sorted(runs, key=lambda run: (run.name, run.seed))
 
 
-def experiment(info: dict[str, Any]) -> dict[str, Any]:
-    """What a record's run was, seed apart. Keys that it predates count as their defaults."""
-    values = _DEFAULTS | info["parameters"] | {"the data": info["data"].get("fingerprint")}
-    del values["name"]
-    if "arms" in info:
-        values["the arms"] = info["arms"]
-    return experiments.experiment(values, info.get("parts", {}))
-
-
 def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     """How two records' experiments differ, in words. Empty if they are the same."""
-    was = experiment(old)
-    now = experiment(new)
+    was = _settings(old)
+    now = _settings(new)
     run_seeds = [info["parameters"].get("seed", 0) for info in (old, new)]
     for role in old.get("parts", {}).keys() & new.get("parts", {}).keys():
         options = [values[f"{role}_options"] for values in (was, now)]
@@ -119,25 +106,69 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
             for each in options:
                 del each["seed"]
     found = experiments.differences(was, now)
-    if list(found) == ["the data"]:
-        return f"the data in {now['dataset']} has changed"
+
+    # Data and encoders count by their content, wherever their files lie.
+    if old["data"].get("fingerprint") == new["data"].get("fingerprint"):
+        found.pop("dataset", None)
+    else:
+        found.setdefault("dataset", f"the data in {now['dataset']} has changed")
+    if old.get("encoder") and new.get("encoder"):  # older records have only its name
+        if old["encoder"] == new["encoder"]:
+            found.pop("encoder", None)
+            found.pop("tokenizer", None)
+        else:
+            found.setdefault("encoder", "the encoder's weights or tokenizer have changed")
+    if old.get("code") != new.get("code"):
+        found["code"] = "nlbandit's code is not the same"
     return "; ".join(found.values())
 
 
-def others(out: Path, name: str, info: dict[str, Any]) -> dict[Path, str]:
-    """The records under a name that are of another experiment than `info`, and how."""
-    found = {}
+def _settings(info: dict[str, Any]) -> dict[str, Any]:
+    """What a record's run was told, seed apart. Keys that it predates count as their defaults."""
+    values = _DEFAULTS | info["parameters"] | {"name": None, "the arms": info.get("arms")}
+    return experiments.experiment(values, info.get("parts", {}))
+
+
+def superseded(out: Path, name: str, info: dict[str, Any], overwrite: bool) -> list[Path]:
+    """A name's records of another experiment than `info`. Without `overwrite` they are an error."""
+    found = []
     for path in records(out, glob.escape(name)):
         old = read_record(path)
-        why = changes(old, info) if old else ""
+        why = old and changes(old, info)
+        if why and not overwrite:
+            raise BanditError(
+                f"{out / name} holds runs of another experiment: {why}.\n"
+                "To keep them, give the new runs another name. Or replace them.\n"
+                f'  In a notebook or Python:  name = "{name}_2"  or  overwrite = True\n'
+                f"  With papermill:  -p name {name}_2  or  -p overwrite true\n"
+                f"  With nlbandit study:  --set name={name}_2  or  --out DIR  or  --overwrite"
+            )
         if why:
-            found[path] = why
+            found.append(path)
     return found
 
 
-def remove(record: Path) -> None:
-    record.unlink(missing_ok=True)
-    record.with_suffix(".csv").unlink(missing_ok=True)
+def report_files(measure: str, format: str) -> dict[str, str]:
+    """The name of each file that a measure's report can have."""
+    word = re.sub(r"\W", "_", measure)
+    ending = "" if measure == "regret" else f"_{word}"
+    return {
+        "summary": f"summary{ending}.csv",
+        "latex": f"summary{ending}.tex",
+        "pairs": f"differences{ending}.csv",
+        "differences": f"differences{ending}.{format}",
+        "cumulative": f"cumulative_{word}.{format}",
+        "average": f"average_{word}.{format}",
+        "by": f"{word}_by_*.{format}",  # the star stands for a key of a grid
+        "loss": f"loss.{format}",
+    }
+
+
+def remove_report(out: Path, measures: Iterable[str], formats: Iterable[str]) -> None:
+    for measure, format in product(measures, formats):
+        for pattern in report_files(measure, format).values():
+            for path in out.glob(pattern):
+                path.unlink()
 
 
 def record_path(out: Path, name: str, seed: int) -> Path:
@@ -157,7 +188,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
             return info if info.keys() >= _NEEDED else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    raise BanditError(f"{path} has format {info['format']}, from a newer nlbandit. Upgrade.")
+    raise BanditError(f"{path} has format {info['format']}, from a newer nlbandit. Upgrade it.")
 
 
 def read_run(path: Path) -> Run | None:
@@ -181,7 +212,7 @@ def _table(path: Path, name: str, seed: int) -> bytes:
         return path.with_suffix(".csv").read_bytes()
     steps = _unpack((path.parent.parent / PACKED).read_bytes())[name, seed]
     # Packed beside other runs, it has got their columns too, and whole rewards have become floats.
-    return _to_csv(steps.dropna(axis="columns", how="all").convert_dtypes())
+    return to_csv(steps.dropna(axis="columns", how="all").convert_dtypes())
 
 
 @lru_cache(maxsize=1)
@@ -190,15 +221,16 @@ def _unpack(content: bytes) -> dict[Any, pd.DataFrame]:
     return {key: steps.drop(columns=["name", "seed"]) for key, steps in runs}
 
 
-def spreadsheet_safe(text: str) -> str:
-    """The text as a cell that no spreadsheet runs as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def _to_csv(steps: pd.DataFrame) -> bytes:
-    safe = {arm: spreadsheet_safe(arm) for arm in steps.arm.unique()}
-    end = "\r\n" if "\r" in "".join(safe) else "\n"  # csv quotes only what its line end holds
-    return steps.assign(arm=steps.arm.map(safe)).to_csv(index=False, lineterminator=end).encode()
+def to_csv(table: pd.DataFrame, **options: Any) -> bytes:
+    """The table as CSV in which a spreadsheet finds no formula."""
+    safe = table.replace(_FORMULA, r"'\g<0>", regex=True)
+    write = partial(safe.to_csv, index=False, **options)
+    content = write(lineterminator="\n")
+    # A cell with a carriage return must be quoted, or what follows it starts a new row. The csv
+    # module does that only if the lines end in one too.
+    if "\r" in content:
+        content = write(lineterminator="\r\n")
+    return str(content).encode()
 
 
 def _from_csv(table: bytes) -> pd.DataFrame:

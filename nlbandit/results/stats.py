@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterable
 from itertools import combinations
 from typing import Any
@@ -12,10 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
-from nlbandit.errors import BanditError, suggest
+from nlbandit.config import Config
+from nlbandit.errors import BanditError, suggest, warn
 from nlbandit.protocols import Floats
 from nlbandit.results.measures import Measure, measure_name, score
-from nlbandit.results.runs import Run, changes, experiment
+from nlbandit.results.runs import Run, changes
 
 
 def interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
@@ -41,16 +41,24 @@ def holm(p_values: ArrayLike) -> Floats:
 
 
 def by_name(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    """Each name's runs. A seed counts once, or its interval would be too narrow."""
-    groups: dict[str, dict[int, Run]] = {}
+    """Each name's runs. A seed counts once, as intervals assume."""
+    groups: dict[str, list[Run]] = {}
     for run in sorted(runs, key=lambda run: (run.name, run.seed)):
-        by_seed = groups.setdefault(run.name, {})
-        if run.seed in by_seed:
-            message = f"{run.name} has seed {run.seed} more than once. Only the first counts."
-            warnings.warn(message, stacklevel=3)
+        if run.name not in groups:
+            groups[run.name] = [run]
+            continue
+        group = groups[run.name]
+        difference = changes(group[0].info, run.info)
+        mixture = f"The seeds of {run.name} are of different experiments: {difference}."
+        if run.info.get("code") != group[0].info.get("code"):
+            raise BanditError(f"{mixture} Run them all with one version.")
+        if difference:
+            warn(mixture)
+        if run.seed > group[-1].seed:
+            group.append(run)
         else:
-            by_seed[run.seed] = run
-    return {name: list(by_seed.values()) for name, by_seed in groups.items()}
+            warn(f"{run.name} has seed {run.seed} more than once. Only the first counts.")
+    return groups
 
 
 def varied(run: Run) -> dict[str, Any]:
@@ -71,41 +79,52 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
     the steps, and `avg_measure` for a function from a run to a number.
     """
     groups = by_name(runs)
-    _warn_of_mixtures(groups)
+    _warn_of_other_streams([group[0] for group in groups.values()])
+    _warn_of_no_training(groups)
     rows = []
     for name, group in groups.items():
         mean, low, high = interval([score(run, measure) for run in group])
-        seconds = np.mean([run.info["seconds"] for run in group])
-        reward = np.mean([run.avg_reward for run in group])
-        rows.append((name, len(group), mean, low, high, seconds, reward))
-    measured = f"avg_{measure_name(measure)}"
-    columns = ["name", "seeds", measured, "ci_low", "ci_high", "seconds", "avg_reward"]
-    summary = pd.DataFrame(rows, columns=columns)
-    summary = summary.loc[:, ~summary.columns.duplicated()]  # the measure may be the reward
+        row = {
+            "name": name,
+            "seeds": len(group),
+            f"avg_{measure_name(measure)}": mean,
+            "ci_low": low,
+            "ci_high": high,
+            "seconds": np.mean([run.info["seconds"] for run in group]),
+            "avg_reward": np.mean([run.avg_reward for run in group]),
+        }
+        rows.append(row)
     grid = pd.DataFrame([varied(group[0]) for group in groups.values()], dtype=object)
-    return summary.join(grid)
+    return pd.DataFrame(rows).join(grid)
 
 
-def _warn_of_mixtures(groups: dict[str, list[Run]]) -> None:
-    # For each set of texts and each length, the first name that has it.
-    texts: dict[tuple[str, str], str] = {}
-    lengths: dict[int, str] = {}
-    for name, group in groups.items():
-        first = group[0]
-        difference = max(changes(first.info, run.info) for run in group)
-        if difference:
-            message = f"The seeds of {name} are of different experiments: {difference}."
-            warnings.warn(message, stacklevel=3)
-        setup = experiment(first.info)
-        where = f"{name} on split '{setup['split']}' of {setup['dataset']}"
-        texts.setdefault((setup["the data"], setup["split"]), where)
-        lengths.setdefault(len(first.steps), f"{name} on {len(first.steps):,} texts")
-    if len(texts) > 1:
-        message = f"Runs on different texts do not compare: {', '.join(texts.values())}."
-        warnings.warn(message, stacklevel=3)
-    elif len(lengths) > 1:
-        message = f"Runs of different lengths do not compare: {', '.join(lengths.values())}."
-        warnings.warn(message, stacklevel=3)
+def _warn_of_other_streams(runs: list[Run]) -> None:
+    streams = {}  # a name that has each
+    for run in runs:
+        config = _config(run)
+        stream = run.info["data"].get("fingerprint"), config.split, len(run.steps)
+        streams[stream] = (
+            f"{run.name} on {len(run.steps):,} texts of split '{config.split}' of {config.dataset}"
+        )
+    if len(streams) > 1:
+        warn(f"Runs on different texts do not compare: {', '.join(streams.values())}.")
+
+
+def _warn_of_no_training(groups: dict[str, list[Run]]) -> None:
+    """Without a phase a strategy is its frozen twin, and a tie between them means nothing."""
+    trained = [name for name, group in groups.items() if any(run.info["phases"] for run in group)]
+    waiting = [name for name in groups if name not in trained and _config(groups[name][0]).trains]
+    if waiting:
+        who = "Some strategies never" if trained else "No strategy"
+        warn(
+            f"{who} trained: the stream ended before the first training phase of "
+            f"{', '.join(waiting)}. Use more texts, or a schedule that starts earlier."
+        )
+
+
+def _config(run: Run) -> Config:
+    """The run's parameters over the defaults. They are not checked: a baseline has other keys."""
+    return Config.model_construct(**run.info["parameters"])
 
 
 def compare(
@@ -116,9 +135,11 @@ def compare(
     The difference is one of regret, or of `measure` as in `summarize`. With `baseline`, the pairs
     are only each other name against that one.
     """
-    scores = {}
+    scores = {}  # by name, and then by what makes two runs a pair: the seed and the stream
     for name, group in by_name(runs).items():
-        scores[name] = {_stream_of(run): score(run, measure) for run in group}
+        scores[name] = {
+            (run.seed, run.info["data"]["stream"]): score(run, measure) for run in group
+        }
     pairs = list(combinations(scores, 2))
     if baseline:
         if baseline not in scores:
@@ -133,11 +154,6 @@ def compare(
             rows.append((a, b, mean, low, high, _p_value(gaps)))
     table = pd.DataFrame(rows, columns=["a", "b", "difference", "ci_low", "ci_high", "p_holm"])
     return table.assign(p_holm=holm(table.p_holm))
-
-
-def _stream_of(run: Run) -> tuple[int, str]:
-    """Two runs are a pair if this is the same for both."""
-    return run.seed, run.info["data"]["stream"]
 
 
 def _p_value(gaps: Floats) -> float:

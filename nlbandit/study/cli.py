@@ -7,45 +7,45 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Argument, Option, Typer
 
 from nlbandit.config.paramfiles import STRATEGIES
 from nlbandit.errors import BanditError
 from nlbandit.study.grid import expand
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
-
-
-@app.callback()
-def nlbandit() -> None:
-    """Neural Linear bandits on text."""
+app = Typer(
+    help="Neural Linear bandits on text.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+)
 
 
 @app.command()
 def study(
     params: Annotated[
         list[str] | None,
-        typer.Argument(help="Parameter files, folders or shipped names. Default: five strategies."),
+        Argument(help="Parameter files, folders or shipped names. Default: five strategies."),
     ] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a parameter of every strategy."),
+        Option("--set", metavar="KEY=VALUE", help="Change a parameter of every strategy."),
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="The result folder. Default: figures/local.")
+        str | None, Option(metavar="DIR", help="The result folder. Default: figures/local.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace runs of other parameters, data or code.")
+        bool, Option("--overwrite", help="Replace runs of other parameters, data or code.")
     ] = False,
     jobs: Annotated[
-        int | None, typer.Option(min=1, help="Runs at a time. Default: one per core and strategy.")
+        int | None, Option(min=1, help="Runs at a time. Default: one per core and strategy.")
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask cluster.")
+        str | None, Option(metavar="ADDRESS", help="Send the runs to this Dask cluster.")
     ] = None,
     grid: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=A,B", help="Run every combination of such values."),
+        Option(metavar="KEY=A,B", help="Run every combination of such values."),
     ] = None,
 ) -> None:
     """Run each strategy's notebook, then write tables and figures. Finished runs are reused."""
@@ -72,35 +72,35 @@ def study(
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(help="A result folder.")],
+    folder: Annotated[Path, Argument(help="A result folder.")],
     format: Annotated[
-        Literal["png", "pdf", "svg"], typer.Option(help="pdf and svg are one column wide.")
+        Literal["png", "pdf", "svg"], Option(help="pdf and svg are one column wide.")
     ] = "png",
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the folder.")
+        Path | None, Option(metavar="DIR", help="Where to write. Default: the folder.")
     ] = None,
     names: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--name",
             metavar="NAME[=LABEL]",
             help="Show only these, in this order. A label may hold $maths$.",
         ),
     ] = None,
     measure: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Report this column of the steps. Default: regret."),
-    ] = None,
+        str, Option(metavar="COLUMN", help="Report this column of the steps.")
+    ] = "regret",
 ) -> None:
-    """Draw a result folder's figures and tables again, with summary.tex. Nothing is run."""
-    from nlbandit.results import export
+    """Draw a result folder's figures and tables again. Nothing is run."""
+    from nlbandit.results.report import export
+    from nlbandit.results.runs import load_runs
 
     labels = {}
     for choice in names or []:
         name, _, label = choice.partition("=")
         labels[name] = label or name
     out = out or folder
-    _show(export(folder, out, format, labels, measure))
+    _show(export(load_runs(folder), out, labels, format, measure))
     print(f"Figures and tables are in {out}")
 
 
@@ -133,8 +133,8 @@ def _pairs(flag: str, settings: list[str]) -> dict[str, Any]:
 
 
 def _show(summary: Any) -> None:
-    from nlbandit.results.digits import summary_as_text
+    from nlbandit.results.tables import as_text
 
-    print(summary_as_text(summary))
+    print(as_text(summary))
     if (summary.seeds == 1).any():
-        print("One seed gives no interval and no ranking. For those, add --set n_seeds=10.")
+        print("One seed is too few for an interval or a ranking. Add --set n_seeds=10.")

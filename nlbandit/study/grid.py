@@ -4,14 +4,15 @@ import inspect
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from nlbandit.config import Config, parts
 from nlbandit.config.experiments import BOOKKEEPING
-from nlbandit.config.paramfiles import find_params, params_in
-from nlbandit.errors import BanditError, suggest
+from nlbandit.config.paramfiles import params_files
+from nlbandit.errors import BanditError
 from nlbandit.files import sha256
 
 MOST_CONFIGS = 1000
@@ -20,6 +21,7 @@ MOST_CONFIGS = 1000
 _COMMA_BETWEEN_VALUES = re.compile(r",\s*(?![^\[{]*[\]}])")
 # The keys in whose values a last space matters, as it does in the prefix "query: ".
 _FREE_TEXT = {"prefix", "text_column", "label_column"}
+_OPTION = "_options."  # in a key that reaches one option of a part, like `policy_options.epsilon`
 
 Point = dict[str, str]  # a value for each key of the grid, as typed
 
@@ -29,124 +31,84 @@ def expand(sources: list[str], settings: dict[str, Any], grid: dict[str, str]) -
 
     A strategy whose part lacks an option that the grid varies runs once, without that option.
     """
-    files = _files(sources)
+    files = [file for source in sources for file in params_files(source)]
     axes = _axes(grid, settings)
-    count = len(files) * math.prod(len(values) for values in axes.values())
+    count = len(files) * math.prod(map(len, axes.values()))
     if count > MOST_CONFIGS:
-        raise BanditError(f"That makes {count:,} strategies, and the limit is {MOST_CONFIGS:,}.")
+        raise BanditError(f"The grid has {count:,} strategies, and the limit is {MOST_CONFIGS:,}.")
+    points = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
-    # Finding a part's options runs its file, which may import torch. So check the values first.
-    for file, point in product(files, _points(axes)):
-        _config_at(file, settings, point)
-
-    option_axes = {key: values for key, values in axes.items() if _is_option(key)}
-    other_axes = {key: values for key, values in axes.items() if not _is_option(key)}
-    configs = []
-    for file, point in product(files, _points(other_axes)):
-        # The other keys come first, since one of them may choose the part.
-        strategy = _config_at(file, settings, point)
-        usable = {key: values for key, values in option_axes.items() if _takes(strategy, key)}
-        for options in _points(usable):
-            configs.append(_config_at(file, settings, point | options))
-    for key in option_axes:
-        _check_that_one_takes(key, configs)
-    _check_names_and_folder(configs)
-    return configs
-
-
-def _files(sources: list[str]) -> list[Path]:
-    files = []
-    for source in sources:
-        path = find_params(source)
-        files += params_in(path) if path.is_dir() else [path]
-    return list(dict.fromkeys(files))
+    # Finding a part's options runs its file, which may import torch. So check all values first.
+    checked = [(file, at, _config_at(file, settings, at)) for file, at in product(files, points)]
+    configs = {}
+    unused = set(axes)
+    for file, point, config in checked:
+        usable = {key: value for key, value in point.items() if _takes(config, key)}
+        configs[file, str(usable)] = _config_at(file, settings, usable)
+        unused -= usable.keys()
+    for key in unused:
+        role, _, option = key.partition(_OPTION)
+        raise BanditError(
+            f"--grid cannot vary {key}: no strategy's {role} has the option '{option}'. "
+            f"Check the spelling, or choose one that has it with --set {role}=NAME."
+        )
+    _check_names_and_folder(configs.values())
+    return list(configs.values())
 
 
 def _axes(grid: dict[str, str], settings: dict[str, Any]) -> dict[str, list[str]]:
     """Each key's values."""
     axes = {}
-    for key in sorted(grid):
+    for key in sorted(grid):  # so that the order of the flags renames no run
         if key in settings:
-            raise BanditError(f"--grid cannot vary {key}: --set fixes it.")
+            raise BanditError(f"--grid cannot vary {key}: --set fixes it. Use only one of the two.")
         if key in {*BOOKKEEPING, "name", "preset"}:
-            raise BanditError(f"--grid cannot vary {key}: it is no setting of an experiment.")
+            raise BanditError(f"--grid cannot vary {key}: it does not change what a strategy does.")
         values = _COMMA_BETWEEN_VALUES.split(grid[key])
         axes[key] = values if key in _FREE_TEXT else [value.rstrip() for value in values]
     return axes
 
 
-def _points(axes: dict[str, list[str]]) -> list[Point]:
-    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-
-
-def _is_option(key: str) -> bool:
-    """Whether the key reaches into a part's options, as `policy_options.epsilon` does."""
-    return "_options." in key
-
-
-def _role_and_option(key: str) -> tuple[str, str]:
-    role, _, option = key.partition("_options.")
-    return role, option
-
-
 def _takes(config: Config, key: str) -> bool:
-    role, option = _role_and_option(key)
-    known = _options_of(config, role)
-    return known is None or option in known
-
-
-def _options_of(config: Config, role: str) -> set[str] | None:
-    """The options that the config's part takes. None if it takes any, or if that is not known."""
+    """False for an option that the config's part does not have."""
+    role, is_option, option = key.partition(_OPTION)
+    if not is_option:
+        return True
     try:
         parameters = inspect.signature(parts.find(role, config)).parameters
     except Exception:  # the trial before the runs will say what is wrong with the user's code
-        return None
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return None
-    return set(parameters)
+        return True
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return takes_any or option in parameters
 
 
-def _check_that_one_takes(key: str, configs: list[Config]) -> None:
-    if any(_takes(config, key) for config in configs):
-        return
-    role, option = _role_and_option(key)
-    known: set[str] = set()
-    for config in configs:
-        known |= _options_of(config, role) or set()
-    advice = suggest(option, known) or f" Choose one that has it with --set {role}=NAME."
-    raise BanditError(
-        f"--grid cannot vary {key}: no strategy's {role} has the option '{option}'.{advice}"
-    )
-
-
-def _check_names_and_folder(configs: list[Config]) -> None:
+def _check_names_and_folder(configs: Collection[Config]) -> None:
     # Names become folders, and some file systems ignore letter case.
     names = Counter(config.name.lower() for config in configs)
     name, count = names.most_common(1)[0]
     if count > 1:
         raise BanditError(
-            f"{count} strategies are named '{name}'. Give each its own name or value."
+            f"{count} strategies are named '{name}'. Rename one, or drop a repeated grid value."
         )
     folders = sorted({config.out for config in configs})
     if len(folders) > 1:
-        raise BanditError(f"The strategies name several folders ({', '.join(folders)}). Use --out.")
+        raise BanditError(f"The files set different result folders: {folders}. Choose with --out.")
 
 
 def _config_at(file: Path, settings: dict[str, Any], point: Point) -> Config:
     """One point's config, named like `router+eps-1+policy-ucb`."""
     changes = settings | point
-    plain = {key: value for key, value in changes.items() if not _is_option(key)}
+    plain = {key: value for key, value in changes.items() if _OPTION not in key}
     config = Config.load(file, **plain)
     # The name shows the values as read, so that "1" and "1.0" give the same one.
     values = config.model_dump(mode="json")
-    for key in filter(_is_option, changes):
+    for key in sorted(changes.keys() - plain.keys()):
         group, option = key.split(".", 1)
         as_yaml = f"{{{option}: {changes[key]}}}"
         new_options = getattr(Config(**{group: as_yaml}), group)
         config = config.replace(**{group: getattr(config, group) | new_options})
         values[key] = new_options.get(option)
-    # Sorted, so that the order of the flags renames no run.
-    endings = [f"+{key}-{_word(values[key])}" for key in sorted(point)]
+    endings = [f"+{key}-{_word(values[key])}" for key in point]
     return config.replace(name=config.name + "".join(endings))
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from nlbandit.config import Config
 from nlbandit.config.paramfiles import shipped
 
 
-def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | None:
+def execute(config: Config, environment: dict[str, str]) -> str | None:
     """Run one strategy into `<name>.ipynb`. Returns what went wrong, if anything did."""
     # A socket's path holds about 100 bytes, which a folder under TMPDIR can exceed.
     sockets = tempfile.TemporaryDirectory(dir="/tmp" if os.name == "posix" else None)
@@ -33,21 +35,20 @@ def execute(parameters: dict[str, Any], environment: dict[str, str]) -> str | No
             options |= {"env": os.environ | environment, "stderr": subprocess.DEVNULL}
             await super().start_kernel(**options)
 
-    out = Path(parameters["out"])
-    name = parameters["name"]
-    unfinished = out / f"{name}.unfinished.ipynb"
+    unfinished = Path(config.out, f"{config.name}.unfinished.ipynb")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
         papermill.execute_notebook(
             _literal(shipped("notebooks") / "run.ipynb"),
             _literal(unfinished),
-            parameters,
+            config.model_dump(mode="json"),
             kernel_name="python3",
             kernel_manager_class=Kernel,
             progress_bar=False,
+            stdout_file=sys.stderr,  # the notebook prints how far it is
             start_timeout=300,
         )
-        unfinished.replace(out / f"{name}.ipynb")
+        unfinished.replace(Path(config.out, f"{config.name}.ipynb"))
         return None
     except papermill.PapermillExecutionError as error:
         # The traceback starts like this for a subclass too, whose `ename` is its own.

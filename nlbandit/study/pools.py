@@ -7,7 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -35,13 +35,11 @@ class Cluster(Executor):
         self._client = client
         self._executor = client.get_executor(pure=False)
 
-    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    def submit(self, job: Callable[[], Any]) -> Any:  # type: ignore[override]
         try:
-            future: Future[Any] = self._executor.submit(job, *args, **kwargs)
-        except Exception:  # Dask has several errors for a lost connection
-            self.check()
-            raise
-        return future
+            return self._executor.submit(job)
+        finally:
+            self.check()  # one error in place of Dask's several for a lost connection
 
     def check(self) -> None:
         """Call this while waiting: a job whose result was on its way never ends otherwise."""
@@ -60,21 +58,11 @@ def on_dask(address: str) -> Iterator[Executor]:
         client.wait_for_workers(1, timeout=60)
     except (OSError, ValueError) as error:
         raise BanditError(f"Cannot use the Dask scheduler at {address}: {error}") from None
-    with _without_dasks_tracebacks(), client, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # a stream's texts, on purpose
+    # Dask logs a page of tracebacks for a lost scheduler, which the command reports in one line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "Sending large graph")  # a stream's texts, on purpose
+    with client:
         yield Cluster(client)
-
-
-@contextmanager
-def _without_dasks_tracebacks() -> Iterator[None]:
-    """Dask logs a page of them for a lost scheduler, which the command reports in one line."""
-    logger = logging.getLogger("distributed.client")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _prepare_worker(command_pid: int) -> None:

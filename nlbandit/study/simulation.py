@@ -15,9 +15,11 @@ import torch
 
 from nlbandit.checks import Id, as_arms
 from nlbandit.data import DATA_KEYS, Stream
+from nlbandit.encoder.identity import digest
 from nlbandit.errors import BanditError
 from nlbandit.live.agent import NeuralLinear
 from nlbandit.results import FORMAT, Run
+from nlbandit.study.code import CODE
 
 FEEDBACK_KEYS = ("feedback_delay", "click_if_right", "click_if_wrong", "corrections")
 STREAM_KEYS = {*DATA_KEYS, "n_samples", "split", "shuffle", *FEEDBACK_KEYS}
@@ -33,6 +35,9 @@ def simulate(
     if stream.graded and not arms.issubset(stream.arms):
         unknown = min(arms.difference(stream.arms))
         raise BanditError(f"The stream has no rewards for the agent's arm '{unknown}'.")
+    # An encoder of the user's own is recorded among the parts. A loaded agent's is in its folder.
+    is_own = "encoder" in agent.parts
+    encoder = None if is_own else digest(getattr(agent.encoder, "config", agent.config))
     started = time.perf_counter()
     cpu_started = time.process_time()
     first_phase = len(agent.phases)
@@ -64,6 +69,8 @@ def simulate(
         "format": FORMAT,
         "parameters": config.model_dump(mode="json", exclude={"out", "overwrite", "n_seeds"}),
         "data": stream.provenance(),
+        "encoder": encoder,
+        "code": CODE,
         "versions": _versions(),
         "hardware": _hardware(agent),
         "seconds": round(time.perf_counter() - started, 3),

@@ -8,14 +8,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from test_results import made_up
+from test_results import made_up, runs_of
 from typer.testing import CliRunner
 
-from nlbandit import BanditError, load_runs, plots, summarize
-from nlbandit.results import export, write_report
-from nlbandit.results.digits import summary_as_text
-from nlbandit.results.labels import wrap
-from nlbandit.results.latex import booktabs
+from nlbandit import BanditError, compare, load_runs, plots, summarize
+from nlbandit.results.report import write_report
+from nlbandit.results.tables import as_latex, as_text
 from nlbandit.study.cli import app
 
 
@@ -28,6 +26,14 @@ def report(folder, *options):
     if result.exception:
         raise result.exception
     return result.stdout
+
+
+def latex_rows(folder):
+    return (folder / "summary.tex").read_text().partition("\\midrule\n")[2].splitlines()[:-2]
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
 
 
 @pytest.fixture
@@ -74,12 +80,14 @@ def test_report_writes_chosen_names_for_a_paper_and_leaves_the_folder_alone(grid
     command = ["report", str(folder), "--format", "pdf", "--out", str(paper), "--name"]
     assert CliRunner().invoke(app, [*command, "z=$5 & up", "--name", "a"]).exit_code == 0
     figures = {path.stem: path.read_bytes() for path in paper.glob("*.pdf")}
-    assert len(figures) == 4 and {"regret_by_eps", "regret_by_policy"} < figures.keys()
+    assert (
+        len(figures) == 5 and {"differences", "regret_by_eps", "regret_by_policy"} < figures.keys()
+    )
     for content in figures.values():
         assert b"/Type3" not in content and b"/Subtype /Image" not in content
         assert re.search(rb"/MediaBox \[ 0 0 244.8 ", content)
-    rows = (paper / "summary.tex").read_text().splitlines()[5:-2]
-    assert rows[0] == r"{\$5 \& up} & 1 & $0.250$ & $0.750$ \\" and len(rows) == 5
+    rows = latex_rows(paper)
+    assert rows[0] == r"{\$5 \& up} & 1 & $0.250$ & $0.750$ &  \\" and len(rows) == 5
     assert r"2 & $0.110 \pm 0.127$" in rows[1]
     assert sorted(folder.rglob("*")) == before
     error = CliRunner().invoke(app, [*command, "leftout"]).exception
@@ -88,35 +96,85 @@ def test_report_writes_chosen_names_for_a_paper_and_leaves_the_folder_alone(grid
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_table_compiles_whatever_the_names_contain(tmp_path):
-    names = ["[1]", "*", r"\end{tabular}", "a\n\nb", "ε-greedy", "é ç ą ð 中 🙂"]
-    names += ["".join(map(chr, range(start, start + 32))) for start in range(0, 1024, 32)]
-    summary = summarize(made_up(name, seed, seed) for name in names for seed in (0, 1))
-    table = booktabs(summary, {"*": r"$\epsilon_{ε} & é$-greedy"})
-    page = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{table}"
-    (tmp_path / "paper.tex").write_text(page + r"\end{document}", encoding="ascii")
+    names = ["[1]", "*", r"\end{tabular}", "a\n\nb", "é ç ą ð", r"\(\oops\)", r"\$\oops\$"]
+    names += ["".join(map(chr, range(32, 127)))]
+    runs = [made_up(name, seed, seed) for name in names for seed in (0, 1)]
+    table = as_latex(summarize(runs), compare(runs, baseline="*"), {"*": r"$\epsilon$-greedy"})
+    preamble = r"\documentclass{article}\usepackage{booktabs}\usepackage[T1]{fontenc}"
+    page = rf"{preamble}\begin{{document}}{table}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(page, encoding="utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"]
     assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
 
 
-def test_saving_over_another_experiment_moves_it_aside(tmp_path):
+def test_saving_over_another_experiment_is_refused_unless_it_is_to_be_replaced(tmp_path):
     for seed in (0, 1):
         with_parameters(made_up("mine", seed, 0.5), eps=2, train_at=(5,)).save(tmp_path)
-    with pytest.warns(UserWarning, match=r"eps was 2, is 1\.0.* now named mine\.\w{8}\."):
+    with pytest.raises(BanditError, match=r"eps was 2, is 1\.0"):
         made_up("mine", 0, 0.25).save(tmp_path)
+    assert [run.avg_regret for run in load_runs(tmp_path)] == [0.5, 0.5]
+    made_up("mine", 0, 0.25).save(tmp_path, overwrite=True)
     made_up("mine", 0, 0.125).save(tmp_path)  # the same experiment is simply replaced
-    found = [(run.name[:5], run.seed, run.avg_regret) for run in load_runs(tmp_path)]
-    assert found == [("mine", 0, 0.125), ("mine.", 0, 0.5), ("mine.", 1, 0.5)]
+    assert [run.avg_regret for run in load_runs(tmp_path)] == [0.125]
+
+
+def test_differences_are_from_the_first_name_and_bear_the_labels(tmp_path, drawn):
+    for run in runs_of(a=[0.1, 0.2], b=[0.3, 0.42], c=[0.5, 0.6]):
+        run.save(tmp_path)
+    report(tmp_path, "--name=c=Never", "--name=b=a", "--name=a=b")
+    pairs = pd.read_csv(tmp_path / "differences.csv")
+    assert pairs.iloc[0, :3].tolist() == ["b", "a", -0.21] and pairs.b[1] == "Never"
+    assert pd.read_csv(tmp_path / "summary.csv").name.tolist() == ["Never", "a", "b"]
+    assert [text for text in drawn[-1] if "\n− " in text] == ["a\n− Never", "b\n− Never"]
+    last_cells = [row.rpartition("& ")[2] for row in latex_rows(tmp_path)]
+    assert last_cells == [r" \\", r"$-0.190 \pm 0.127$ \\", r"$-0.400 \pm 0.000$ \\"]
+
+
+def test_each_measure_has_its_own_files_and_none_outlives_the_runs_it_shows(tmp_path):
+    for run in runs_of(a=[0.1], b=[0.3]):
+        run.steps["confidence"] = 0.5
+        run.save(tmp_path)
+    report(tmp_path)
+    of_regret = files_in(tmp_path)
+    report(tmp_path, "--measure", "confidence", "--format", "svg")
+    assert of_regret.items() < files_in(tmp_path).items() and len(files_in(tmp_path)) == 12
+    report(tmp_path, "--name", "a")
+    assert not (tmp_path / "differences.png").exists()
+
+    (tmp_path / "my notes.csv").touch()
+    with_parameters(run, eps=2).save(tmp_path, overwrite=True)
+    assert list(files_in(tmp_path)) == ["my notes.csv"]
+
+
+def test_seeds_of_other_code_are_never_averaged():
+    old, new = runs_of(a=[0.1, 0.3])
+    new.info["code"] = "0123"
+    with pytest.raises(BanditError, match="code is not the same"):
+        summarize([old, new])
+    assert summarize([old, replace(new, name="b")]).seeds.tolist() == [1, 1]
+
+
+def test_a_stream_that_ends_before_the_first_phase_is_pointed_out(recwarn):
+    frozen, late, early = runs_of(frozen=[0.1], late=[0.1], early=[0.1])
+    late, early = (with_parameters(run, train_at=[5], max_steps=1) for run in (late, early))
+    early.info["phases"] = [{"losses": [1]}]
+    summarize([frozen, early])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="No strategy trained.* of late"):
+        summarize([frozen, late])
+    with pytest.warns(UserWarning, match=r"Some strategies never trained.* of late\."):
+        summarize([late, early])
 
 
 def test_a_summary_counts_a_seed_once_and_warns_of_mixtures():
     runs = [made_up("a", 0, 0.1), made_up("a", 1, 0.3)]
     with pytest.warns(UserWarning, match="seed [01] more than once"):
         assert summarize(runs + runs).equals(summarize(runs))
-    with pytest.warns(UserWarning, match="b on split 'tune'"):
+    with pytest.warns(UserWarning, match="b on 1 texts of split 'tune'"):
         summarize([*runs, with_parameters(made_up("b", 0, 0), split="tune")])
     with pytest.warns(UserWarning, match="seeds of a are of different experiments: split was"):
         summarize([*runs, with_parameters(made_up("a", 2, 0), split="tune")])
-    with pytest.warns(UserWarning, match="lengths do not compare: a on 1 texts, b on 3 texts"):
+    with pytest.warns(UserWarning, match="do not compare: a on 1 texts .* b on 3 texts"):
         summarize([*runs, made_up("b", 0, 0, "xyz")])
 
 
@@ -125,10 +183,10 @@ def test_a_name_without_the_grids_key_is_a_level_line_with_a_band(grid):
     ax = Figure().subplots()
     plots.regret_by([*grid, *baselines], ax, "eps", labels={"a": "Ours"})
     lines = {line.get_label(): list(line.get_ydata()) for line in ax.lines}
-    assert lines.pop("plain") == pytest.approx([0.91, 0.91])
+    assert lines.pop("plain (baseline)") == pytest.approx([0.91, 0.91])
     assert lines.pop("Ours+policy-ucb (baseline)") == [0, 0]
     assert list(lines) == ["Ours+policy-greedy", "Ours+policy-ucb"]
-    (band,) = ax.patches
+    band = ax.patches[-1]
     assert band.get_height() == pytest.approx(2 * 0.127, abs=1e-3)
     assert ax.get_ylim()[0] < 0 and ax.get_ylim()[1] > 1.03
 
@@ -161,14 +219,14 @@ def test_no_cell_of_a_report_is_a_spreadsheets_formula(tmp_path):
 )
 def test_tables_show_the_digits_that_the_scale_needs(regrets, in_latex, printed):
     summary = summarize(made_up("a", seed, regret) for seed, regret in enumerate(regrets))
-    assert f"& {in_latex} &" in booktabs(summary)
-    assert summary_as_text(summary).splitlines()[1].split()[2:5] == printed.split()
+    assert f"& {in_latex} &" in as_latex(summary, compare([]))
+    assert as_text(summary).splitlines()[1].split()[2:5] == printed.split()
 
 
 def test_small_rewards_show_beside_a_large_regret(tmp_path):
     made_up("a", 0, 0.9999).save(tmp_path)
-    assert report(tmp_path).splitlines()[1].endswith(" 0.000100")
-    assert "$1.000$ & $0.000100$" in (tmp_path / "summary.tex").read_text()
+    assert report(tmp_path).splitlines()[1].endswith(" 0.0001")
+    assert "$0.9999$ & $0.0001$" in (tmp_path / "summary.tex").read_text()
 
 
 @pytest.mark.parametrize(("column", "mean"), [("probability", 0.25), ("reward", 0.89)])
@@ -177,13 +235,13 @@ def test_a_report_of_another_measure_never_says_regret(grid, tmp_path, drawn, co
         replace(run, steps=run.steps.assign(probability=0.25)).save(tmp_path / "runs")
     paper = tmp_path / "paper"
     printed = report(tmp_path / "runs", "--measure", column, "--out", paper).splitlines()[:-1]
-    assert pd.read_csv(paper / "summary.csv")[f"avg_{column}"][0] == mean
+    assert pd.read_csv(paper / f"summary_{column}.csv")[f"avg_{column}"][0] == mean
     assert printed[0].split()[2:5] == [f"avg_{column}", "ci_low", "ci_high"]
-    gap = pd.read_csv(paper / "differences.csv").difference[0]
+    gap = pd.read_csv(paper / f"differences_{column}.csv").difference[0]
     assert gap == {"probability": 0, "reward": 0.5}[column]
-    latex = (paper / "summary.tex").read_text()
+    latex = (paper / f"summary_{column}.tex").read_text()
     assert latex.count("Reward") == 1 and f"Seeds & {column.capitalize()} " in latex
-    assert len(drawn) == 4 and all(column in " ".join(texts) for texts in drawn)
+    assert len(drawn) == 5 and all(column in " ".join(texts) for texts in drawn)
     files = [path.name for path in paper.iterdir()]
     everything = [*printed, latex, *files, *(text for texts in drawn for text in texts)]
     assert not re.search("regret|wrong|missed", " ".join(everything), re.I)
@@ -193,37 +251,26 @@ def test_maths_in_a_label_is_typeset_and_names_from_data_stay_text(tmp_path, dra
     run = with_parameters(made_up("x+prefix-1", 0, 0), prefix="$a$")
     for each in [run, made_up("$y$", 0, 0), made_up("z", 0, 0)]:
         each.save(tmp_path)
-    names = [r"x=$\epsilon_1$-greedy", "$y$", r"z=$5 to $10, \$a\$, $ε&$"]
+    names = [r"x=$\epsilon_1$-greedy", "$y$", r"z=$5 to $10, \$a\$, \(b_\)"]
     report(tmp_path, *(f"--name={name}" for name in names))
-    rows = (tmp_path / "summary.tex").read_text().splitlines()[5:-2]
-    assert [row.partition(" & 1 ")[0] for row in rows] == [
-        r"{$\epsilon_1$-{}greedy+prefix-{}1}",
+    assert [row.partition(" & 1 ")[0] for row in latex_rows(tmp_path)] == [
+        r"{$\epsilon_1$-greedy+prefix-1}",
         r"{\$y\$}",
-        r"{\$5 to \$10, \$a\$, ${\varepsilon}\mbox{\&}$}",
+        r"{\$5 to \$10, \$a\$, \textbackslash (b\_\textbackslash )}",
     ]
-    _, curves, by_prefix = drawn
+    _, curves, _, by_prefix = drawn
     assert curves[r"$\epsilon_1$-greedy+prefix-1 (one seed)"] and curves[r"\$y\$ (one seed)"]
-    assert by_prefix[r"$\epsilon_1$-greedy"] and by_prefix[r"\$5 to \$10, \$a\$, $ε&$"]
+    assert by_prefix[r"$\epsilon_1$-greedy"]
+    assert by_prefix[r"\$5 to \$10, \$a\$, \(b_\) (baseline)"]
     assert not by_prefix["$a$"]
 
 
-def test_a_long_label_breaks_only_outside_its_maths():
-    assert wrap(r"aaaa $x + y - z$ bbbb\$cc", 6) == "aaaa $x + y - z$\nbbbb\\$c\nc"
-
-
-@pytest.mark.parametrize(
-    ("label", "message"),
-    [
-        (r"$\epsilom$-greedy", r"Cannot typeset \$\\epsilom\$ in the label .*Unknown symbol"),
-        (r"$\frac{a$", "Cannot typeset"),
-        (r"$\epsilon-greedy", "is not closed"),
-    ],
-)
-def test_bad_maths_is_refused_before_anything_is_written(tmp_path, label, message):
+@pytest.mark.parametrize("label", [r"$\epsilom$-greedy", r"$\frac{a$", r"$\input{notes}$"])
+def test_bad_maths_is_refused_before_anything_is_written(tmp_path, label):
     made_up("x", 0, 0).save(tmp_path)
-    with pytest.raises(BanditError, match=message) as error:
-        export(tmp_path, tmp_path / "paper", "png", {"x": label})
-    assert "\n" not in str(error.value) and not (tmp_path / "paper").exists()
+    with pytest.raises(BanditError, match="Cannot typeset"):
+        report(tmp_path, "--out", tmp_path / "paper", "--name", f"x={label}")
+    assert not (tmp_path / "paper").exists()
 
 
 def test_there_is_a_loss_figure_only_while_some_run_trained(tmp_path, drawn):

@@ -87,11 +87,11 @@ def test_steps_without_a_value_are_left_out_of_a_measure(tmp_path):
 @pytest.mark.parametrize(
     ("measure", "message"),
     [
-        ("probability", "old, seed 0, has no column 'probability'. Runs of earlier releases"),
+        ("probability", "old, seed 0, has no column 'probability'.* older runs"),
         ("rewrd", "Did you mean 'reward'"),
-        ("arm", "holds text"),
-        ("note", "holds text"),
-        ("empty", "has no values"),
+        ("arm", "has no numbers"),
+        ("note", "has no numbers"),
+        ("empty", "has no numbers"),
         (lambda run: run.steps.reward, "must return one number.* a Series"),
         (["reward"], "a column's name or a function"),
     ],
@@ -107,7 +107,7 @@ def test_each_names_difference_from_a_baseline_is_drawn_with_its_interval():
     runs = runs_of(a=[0.1, 0.3], never=[0.5, 0.5], z=[0.6, 0.6])
     ax = Figure().subplots()
     plots.differences(compare(runs, baseline="never"), ax, labels={"z": "Last"})
-    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["a − never", "Last − never"]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["a\n− never", "Last\n− never"]
     intervals, dots = ax.collections
     assert_allclose(dots.get_offsets(), [[-0.3, 0], [0.1, 1]])
     paired = stats.ttest_rel([0.1, 0.3], [0.5, 0.5])

@@ -40,7 +40,7 @@ def test_values_may_be_lists_paths_null_and_options():
         ({"seed": "1,2"}, "cannot vary seed"),
         ({"max_length": "8,9"}, "--set fixes it"),
         ({"policy_options.epsilon": "0,1"}, "no strategy's policy has the option 'epsilon'"),
-        ({"policy": "ucb,squarecb", "policy_options.gama": "1"}, "Did you mean 'gamma'"),
+        ({"policy": "ucb,squarecb", "policy_options.gama": "1"}, "has the option 'gama'"),
         ({"polcy_options.a": "1"}, "Did you mean 'policy_options'"),
         (dict.fromkeys("abcdefghijklmnopqrstuvwxyz", "1,2"), "67,108,864 strategies"),
     ],

@@ -1,6 +1,7 @@
 """What `run.ipynb` makes of its cells, edited by hand or followed by papermill's."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -13,11 +14,10 @@ from helpers import ROOT
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config as ShellConfig
 
-from nlbandit import BanditError, Config
+from nlbandit import BanditError, Config, load_runs
 
 CELLS = [c for c in nbformat.read(ROOT / "notebooks" / "run.ipynb", 4).cells if "outputs" in c]
-PLACE = next(i for i, cell in enumerate(CELLS) if "parameters" in cell.metadata.get("tags", []))
-IMPORTS, PARAMETERS, READ, *LATER = [cell.source for cell in CELLS[PLACE - 1 :]]
+_, IMPORTS, PARAMETERS, HELPERS, *LATER = [cell.source for cell in CELLS]
 
 
 class Kernel:
@@ -26,27 +26,32 @@ class Kernel:
     def __init__(self, shell):
         self.shell = shell
 
-    def run(self, source, id=None):
+    def run(self, source):
         """Returns the cell's error, if any."""
-        result = self.shell.run_cell(source, cell_id=id)
+        result = self.shell.run_cell(source, store_history=True)
         return result.error_before_exec or result.error_in_exec
 
+    def start(self):
+        """The first cell without its changes to this process, and the second."""
+        assert not self.run(CELLS[0].source.partition("import sys")[0]) and not self.run(IMPORTS)
+
     def read(self):
-        error = self.run(READ, "read")
-        if error:
-            raise error
-        return self.shell.user_ns["config"]
+        self.run(HELPERS)
+        return self.shell.user_ns["read_parameters"]()
 
     def configure(self, typed="", injected=None):
-        self.run(f"{PARAMETERS}\n{typed}", "parameters")
+        self.run(f"{PARAMETERS}\n{typed}")
         if injected:
             self.run(f"# Parameters\n{injected}")
         return self.read()
 
     def run_all(self, typed):
-        """Returns the errors of the cells below the parameters."""
-        self.run(f"{PARAMETERS}\n{typed}", "parameters")
-        return [self.run(source, str(place)) for place, source in enumerate([READ, *LATER])]
+        """Returns the errors of the cells below the parameters. `typed` goes in at their top."""
+        self.start()
+        keys = {line.split()[0] for line in typed.splitlines()}
+        kept = [line for line in PARAMETERS.splitlines() if line.partition(" ")[0] not in keys]
+        self.run("\n".join([typed, *kept]))
+        return [self.run(source) for source in [HELPERS, *LATER]]
 
 
 @pytest.fixture
@@ -58,7 +63,7 @@ def kernel(monkeypatch, tmp_path):
     monkeypatch.setattr(plt, "show", plt.close)
     shell = InteractiveShell.instance(config=ShellConfig(HistoryManager={"enabled": False}))
     kernel = Kernel(shell)
-    assert not kernel.run(f"import os\n{IMPORTS}")
+    kernel.start()
     with matplotlib.rc_context():
         yield kernel
     InteractiveShell.clear_instance()
@@ -93,44 +98,36 @@ def test_a_users_file_with_a_shipped_name_stays_the_users(kernel, capsys):
     assert "this is not best" in capsys.readouterr().out
 
 
-def test_a_misspelt_key_is_refused_until_it_is_put_right(kernel):
-    with pytest.raises(BanditError, match="Did you mean 'eps'"):
-        kernel.configure("epz = 2")
+@pytest.mark.parametrize("typed", ["epz = 2", "lr = 0.1", "n_sample = int('5')", "train = [5]"])
+def test_a_misspelt_key_is_refused_until_it_is_put_right(kernel, typed):
+    with pytest.raises(BanditError, match=f"Unknown parameter '{typed.split()[0]}'"):
+        kernel.configure(typed)
+    with pytest.raises(BanditError, match="Correct the parameters cell"):
+        kernel.read()
     assert kernel.configure("eps = 2").eps == 2
 
 
-@pytest.mark.parametrize("typed", ["epz = 2", "lr = 0.1", "n_sample = int('5')"])
-def test_a_misspelt_key_in_a_later_cell_is_refused_too(kernel, typed):
-    kernel.configure()
-    kernel.run(typed, "mine")
-    for error in (kernel.run(LATER[0]), kernel.run(READ), kernel.run(READ)):
-        assert f"Unknown parameter '{typed.split()[0]}'" in str(error)
-    kernel.run("eps = 2", "mine")
-    assert kernel.read().eps == 2
-    kernel.run(typed, "since deleted")
-    assert kernel.configure() == Config()
-
-
 def test_a_readers_own_variables_are_no_parameters(kernel):
-    kernel.configure()
-    assert not kernel.run("%time data = 3\nhalf = 4\neps = half / 2\n_note = 1\nx = pd.Series([])")
-    assert kernel.read().eps == 2
+    assert kernel.configure("_half = 4\neps = _half / 2\nx = pd.Series([])").eps == 2
 
 
 @pytest.mark.parametrize(
     "mistake",
     ["epz = 2", "eps = -1", "preset = router", "eps = 1 2", "dataset = 'no.csv'", "eps = 2"],
 )
-def test_after_an_error_no_cell_shows_the_last_good_run(kernel, small, mistake):
-    assert not any(kernel.run_all(small))
-    *_, running, figure, answer = kernel.run_all(small + mistake)  # the last is another experiment
-    assert all(isinstance(error, BanditError) for error in (running, figure, answer))
+def test_after_an_error_no_cell_shows_the_last_good_run(kernel, small, mistake, capsys):
+    assert not any(kernel.run_all(small)) and "avg_regret" in capsys.readouterr().out
+    _, running, *_ = kernel.run_all(small + mistake)  # the last is another experiment
+    assert isinstance(running, BanditError) and "avg_regret" not in capsys.readouterr().out
 
 
-def test_a_key_that_is_set_after_the_parameters_were_read_is_not_passed_over(kernel, small):
-    assert not any(kernel.run_all(small))
-    kernel.run("eps = 2")
-    assert all("have changed" in str(kernel.run(source)) for source in reversed(LATER))
+def test_a_second_experiment_is_told_what_to_type(kernel, small):
+    kernel.run_all(small)
+    _, refusal, *_ = kernel.run_all(small + "eps = 2")
+    lines = re.search(r"notebook or Python:  (.*)  or  (.*)", str(refusal)).groups()
+    for line in lines:
+        assert not any(kernel.run_all(f"{small}eps = 2\n{line}"))
+    assert [run.info["parameters"]["eps"] for run in load_runs(Config().out)] == [2, 2]
 
 
 def test_runs_on_the_same_texts_share_a_folder_apart_from_the_commands(kernel, small, tickets_csv):

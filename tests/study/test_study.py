@@ -19,15 +19,14 @@ import torch
 import yaml
 from helpers import ROOT, finish
 from test_sweep import RULES
-from tqdm import tqdm
 
 from nlbandit import Config, load_runs
 from nlbandit.data import limits, load_dataset
 from nlbandit.files import lock
-from nlbandit.results import write_report
+from nlbandit.results.report import write_report
 from nlbandit.study import jobs
 from nlbandit.study import strategies as planner
-from nlbandit.study.pools import Cluster
+from nlbandit.study.pools import Cluster, on_dask
 from nlbandit.study.sweep import Sweep, run_seeds
 
 N_SEEDS = 8
@@ -111,17 +110,19 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
     finished = len(list(out.glob("moving/*.json")))
     assert all(len(run.steps) == 120 for run in load_runs(out)) and finished >= 3
     code, stdout, stderr = finish(start(*study, strategies, "--jobs", 2))
-    assert code == 0 and "avg_regret" in stdout and "100%" in stderr
+    assert code == 0 and "avg_regret" in stdout and "still, seed 7: 120 of 120 texts" in stderr
     assert first.stat().st_mtime_ns == written
     assert_undisturbed(out, strategies)
     assert sorted(path.name for path in out.glob("[!.]*.*")) == [
         "average_regret.png",
         "cumulative_regret.png",
         "differences.csv",
+        "differences.png",
         "loss.png",
         "moving.ipynb",
         "still.ipynb",
         "summary.csv",
+        "summary.tex",
     ]
 
 
@@ -145,7 +146,7 @@ def test_a_resumed_sweep_has_the_threads_of_an_unbroken_one(
 ):
     calls, machine = [], SimpleNamespace(total=16e9, available=16e9)
 
-    def execute_all(sweeps, jobs, environment, bar):
+    def execute_all(sweeps, jobs, environment):
         calls.append((sum(len(sweep.missing()) for sweep in sweeps), jobs, environment))
         return []
 
@@ -247,9 +248,9 @@ def test_a_killed_dask_scheduler_leaves_its_seeds_to_the_notebooks(start, frozen
     sweep = Sweep(frozen.replace(out=tmp_path, n_seeds=50), load_dataset(frozen))
     logged = BufferingHandler(capacity=100)
     logging.getLogger("distributed").addHandler(logged)
-    with pytest.warns(UserWarning, match="scheduler was lost"), jobs.on_dask(address) as pool:
+    with pytest.warns(UserWarning, match="scheduler was lost"), on_dask(address) as pool:
         threading.Timer(0.5, scheduler.kill).start()
-        jobs.hand_out(pool, [(sweep, seed) for seed in sweep.seeds], tqdm(disable=True))
+        jobs.hand_out(pool, [(sweep, seed) for seed in sweep.seeds])
     logging.getLogger("distributed").removeHandler(logged)
     assert not [record for record in logged.buffer if record.levelno >= logging.ERROR]
 
@@ -269,7 +270,7 @@ def test_a_lost_scheduler_is_one_warning_however_it_shows(frozen, tmp_path, jobs
     client = SimpleNamespace(status="connecting", get_executor=lambda **_: executor)
     sweep = Sweep(frozen.replace(out=tmp_path), load_dataset(frozen))
     with pytest.warns(UserWarning, match="scheduler was lost. The rest runs") as caught:
-        jobs.hand_out(Cluster(client), [(sweep, 0), (sweep, 1)], tqdm(disable=True))
+        jobs.hand_out(Cluster(client), [(sweep, 0), (sweep, 1)])
     assert len(caught) == 1
 
 
@@ -282,7 +283,7 @@ def test_plain_papermill_reuses_refuses_and_catches_a_misspelt_key(start, strate
     assert not (tmp_path / "out").exists()
     command += ["-p", "out", strategies / "expected"]
     code, _, stderr = finish(start(*command, "-p", "eps", 2))
-    assert code == 1 and stderr.strip().endswith("or set overwrite.")
+    assert code == 1 and "-p overwrite true" in stderr
     assert finish(start(*command, "-p", "overwrite", "false", MPLBACKEND="none_such"))[0] == 0
 
 
@@ -295,7 +296,7 @@ def test_a_worker_needs_no_file_of_an_own_part(frozen, tmp_path):
     local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
     with (
         distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster,
-        jobs.on_dask(cluster.scheduler_address) as pool,
+        on_dask(cluster.scheduler_address) as pool,
     ):
-        jobs.hand_out(pool, [(sweep, 0)], tqdm(disable=True))
+        jobs.hand_out(pool, [(sweep, 0)])
     assert set(sweep.finished(0).steps.arm) == {"delivery"}

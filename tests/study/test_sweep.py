@@ -2,16 +2,21 @@ import errno
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import Words
+from helpers import ROOT, Words
+from safetensors.torch import load_file, save_file
 
 from nlbandit import BanditError, NeuralLinear, load_runs, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.results import write_report
+from nlbandit.results import Run
+from nlbandit.results.report import write_report
 from nlbandit.study import sweep
+from nlbandit.study.code import CODE, code_hash
 from nlbandit.study.grid import expand
+from nlbandit.study.jobs import hand_out
 from nlbandit.study.sweep import run_seeds
 
 RULES = """
@@ -90,18 +95,19 @@ def test_cached_embeddings_give_the_same_runs_and_follow_the_settings(
 def test_a_data_file_that_is_edited_during_a_sweep_does_not_mix_into_it(
     config, tickets_csv, tmp_path, monkeypatch
 ):
-    config, store = config.replace(dataset=shutil.copy(tickets_csv, tmp_path)), sweep.Sweep.store
+    config, store = config.replace(dataset=shutil.copy(tickets_csv, tmp_path)), Run.save
+    checked = sweep.Sweep(config, load_dataset(config)).fingerprint
 
-    def store_then_edit(self, run):
-        store(self, run)
+    def store_then_edit(*arguments):
+        store(*arguments)
         (tmp_path / tickets_csv.name).write_text(tickets_csv.read_text() + "one more,login\n")
 
-    monkeypatch.setattr(sweep.Sweep, "store", store_then_edit)
+    monkeypatch.setattr(Run, "save", store_then_edit)
     first, second = run_seeds(config)
     assert first.info["data"]["fingerprint"] == second.info["data"]["fingerprint"]
 
     # The command's next strategy, whose kernel starts only now.
-    monkeypatch.setenv(sweep.FINGERPRINT, first.info["data"]["fingerprint"])
+    monkeypatch.setenv(sweep.FINGERPRINT, checked)
     with pytest.raises(BanditError, match="changed since the command began"):
         run_seeds(config.replace(name="next"))
 
@@ -116,7 +122,7 @@ def test_overwrite_keeps_the_old_results_until_a_run_replaces_them_and_then_no_t
     diverging = config.replace(overwrite=True, train_at=[20], max_steps=3, learning_rate=10)
     with pytest.raises(BanditError, match="diverged"):
         run_seeds(diverging)
-    assert sorted((tmp_path / "out").rglob("[!.]*.*")) == before and len(before) == 9
+    assert sorted((tmp_path / "out").rglob("[!.]*.*")) == before and len(before) == 10
 
     run_seeds(config.replace(overwrite=True, eps=2, n_seeds=1))
     left = sorted(path.name for path in (tmp_path / "out").rglob("[!.]*.*"))
@@ -172,17 +178,56 @@ def test_a_grid_over_an_own_parts_option_reaches_the_runs_and_the_report(config,
     assert (tmp_path / "out" / "regret_by_policy_options.arm.png").exists()
 
 
-def test_released_names_still_import():
-    released = {
-        "study": "MEMORY_PER_JOB run_study",
-        "runner": "PROGRESS_FILE FINGERPRINT Sweep run_seeds player",
-        "workers": "on_this_machine on_dask try_encoders hand_out",
-        "kernels": "execute_all",
-        "cli": "app study main",
-        "report": "write_report",
-        "results": "FORMAT PACKED REPORT Run load_runs record_path records read_record read_run",
-        "plots": "COLOURS OTHERS DASHES use_style colour regret loss",
-        "stats": "interval holm by_name summarize compare",
-    }
-    for module, names in released.items():
-        exec(f"from nlbandit.{module} import {', '.join(names.split())}", {})
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize("edited", ["weights", "tokenizer"])
+def test_an_encoder_counts_by_its_content(config, tmp_path, monkeypatch, edited, cached):
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path / "cache"))
+    config = config.replace(n_seeds=1, cache_embeddings=cached)
+    (first,) = run_seeds(config)
+    folder = shutil.copytree(config.encoder, tmp_path / "moved")
+    config = config.replace(encoder=folder)
+    assert sweep.Sweep(config, load_dataset(config)).missing() == []
+
+    if edited == "weights":
+        weights = load_file(folder / "model.safetensors")
+        save_file(
+            {key: value.flip(0) for key, value in weights.items()}, folder / "model.safetensors"
+        )
+    else:
+        words = folder / "tokenizer.json"
+        words.write_text(words.read_text().replace('"please"', '"thanks"'))
+    with pytest.raises(BanditError, match="encoder"):
+        run_seeds(config)
+    (second,) = run_seeds(config.replace(overwrite=True))
+    assert not second.steps["mean"].equals(first.steps["mean"])
+
+
+@pytest.mark.parametrize("code", [None, "another version"])
+def test_runs_of_other_code_are_reused_but_get_no_further_seeds(config, code):
+    for run in run_seeds(config):
+        run.info["code"] = code
+        run.save(config.out, overwrite=True)
+    with pytest.warns(UserWarning, match="another version of nlbandit"):
+        assert [run.info["code"] for run in run_seeds(config)] == [code, code]
+    with pytest.raises(BanditError, match="code is not the same"):
+        run_seeds(config.replace(n_seeds=3))
+    renewed = run_seeds(config.replace(n_seeds=3, overwrite=True))
+    assert [run.info["code"] for run in renewed] == [CODE] * 3
+
+
+def test_the_hash_of_the_code_follows_only_what_a_run_depends_on(tmp_path):
+    package = shutil.copytree(ROOT / "nlbandit", tmp_path / "nlbandit")
+    hashes = [CODE]
+    for name in ("plots", "results/report", "study/cli", "head", "study/simulation"):
+        with (package / f"{name}.py").open("a") as file:
+            file.write("EDITED = True\n")
+        hashes.append(code_hash(package))
+    assert hashes[:4] == [CODE] * 4 and len(set(hashes)) == 3
+
+
+def test_a_worker_with_other_code_has_its_run_refused(config, monkeypatch):
+    planned = sweep.Sweep(config, load_dataset(config))
+    monkeypatch.setattr("nlbandit.study.simulation.CODE", "the worker's")
+    with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="code is not the same"):
+        hand_out(pool, [(planned, 0)])
+    assert planned.missing() == [0, 1]
