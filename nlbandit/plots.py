@@ -210,8 +210,7 @@ def loss(runs: Iterable[Run], ax: Axes, labels: Labels = None) -> None:
             continue
         values = losses(trained[0])
         steps = range(1, len(values) + 1)
-        label = f"{label} (seed {trained[0].seed})"
-        ax.plot(steps, values, marker=".", ms=3, lw=1, label=label, **style)
+        ax.plot(steps, values, ".", ms=3, lw=1, label=f"{label} (seed {trained[0].seed})", **style)
     ax.set(xlabel="Gradient steps, over all phases", ylabel="Training loss on the batch")
     if ax.lines:
         _legend(ax)
@@ -230,9 +229,8 @@ def _lines(runs: Iterable[Run], labels: Labels) -> list[tuple[str, list[Run], St
 
 
 def _legend(ax: Axes) -> None:
-    n_lines = len(ax.lines)
-    columns = 1 + n_lines // 17  # a longer column would be taller than the axes
-    if n_lines > 5:  # beside the axes, where it covers nothing
+    if len(ax.lines) > 5:  # beside the axes, where it covers nothing
+        columns = 1 + len(ax.lines) // 17  # a longer column would be taller than the axes
         legend = ax.legend(ncols=columns, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     else:
         legend = ax.legend()

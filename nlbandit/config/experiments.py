@@ -27,6 +27,16 @@ def experiment(parameters: Mapping[str, Any], parts: Mapping[str, Any]) -> dict[
     return dict(json.loads(json.dumps(values)))  # as it is stored: a tuple equals its list
 
 
+def ignoring_own_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as earlier versions took them, which never asked a model for its own."""
+    return {
+        **values,
+        "pooling": (values["pooling"] or "cls").removeprefix("own_or_"),
+        "normalize": bool(values["normalize"]),
+        "prefix": values["prefix"] or "",
+    }
+
+
 def differences(was: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]:
     """Each key in which two experiments differ, and how, in words."""
     found = {}

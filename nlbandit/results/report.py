@@ -138,4 +138,4 @@ def _move_legend_below(figure: Figure, ax: Axes) -> None:
         if legend_width < width or columns == 1:
             break
         legend.remove()
-    figure.set_size_inches(max(width, legend_width + 0.1), height + legend_height)
+    figure.set_size_inches(max(width, legend_width), height + legend_height)

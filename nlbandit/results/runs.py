@@ -99,6 +99,8 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     """How two records' experiments differ, in words. Empty if they are the same."""
     was = _settings(old)
     now = _settings(new)
+    if "code" not in old:
+        was, now = map(experiments.ignoring_own_settings, (was, now))
     run_seeds = [info["parameters"].get("seed", 0) for info in (old, new)]
     for role in old.get("parts", {}).keys() & new.get("parts", {}).keys():
         options = [values[f"{role}_options"] for values in (was, now)]
@@ -198,7 +200,7 @@ def read_run(path: Path) -> Run | None:
     info = read_record(path)
     if info:
         with suppress(OSError, ValueError, KeyError):
-            stored = _table(path, name, seed)
+            stored = _table(path.with_suffix(".csv"), name, seed)
             digest = info.pop("steps_sha256")
             # git and editors on Windows change line ends, which is no damage.
             for table in (stored, stored.replace(b"\r\n", b"\n")):
@@ -208,8 +210,8 @@ def read_run(path: Path) -> Run | None:
 
 
 def _table(path: Path, name: str, seed: int) -> bytes:
-    if path.with_suffix(".csv").exists():
-        return path.with_suffix(".csv").read_bytes()
+    if path.exists():
+        return path.read_bytes()
     steps = _unpack((path.parent.parent / PACKED).read_bytes())[name, seed]
     # Packed beside other runs, it has got their columns too, and whole rewards have become floats.
     return to_csv(steps.dropna(axis="columns", how="all").convert_dtypes())

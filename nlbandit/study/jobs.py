@@ -88,5 +88,5 @@ def _try(config: Config) -> str:
 
 def _play(stream: Stream, code: dict[str, bytes]) -> Run:
     """A job carries its texts, config and code, so a worker needs none of the caller's files."""
-    play = player(stream.config, pool=(), code=code)
+    play = player(stream.config, (), code)
     return play(stream)

@@ -21,8 +21,8 @@ from nlbandit.live.agent import NeuralLinear
 from nlbandit.results import FORMAT, Run
 from nlbandit.study.code import CODE
 
-FEEDBACK_KEYS = ("feedback_delay", "click_if_right", "click_if_wrong", "corrections")
-STREAM_KEYS = {*DATA_KEYS, "n_samples", "split", "shuffle", *FEEDBACK_KEYS}
+STREAM_KEYS = {*DATA_KEYS, "n_samples", "split", "shuffle", "feedback_delay"}
+STREAM_KEYS |= {"click_if_right", "click_if_wrong", "corrections"}
 
 
 def simulate(

@@ -85,5 +85,5 @@ def _share_out(configs: list[Config], jobs: int | None, on_gpu: bool) -> tuple[i
     else:
         fit_in_memory = max(1, int(usable_memory() / MEMORY_PER_JOB))
         jobs = min(cores, len(configs), fit_in_memory)
-    cores_per_job = max(1, cores // jobs)
+    cores_per_job = cores // jobs or 1
     return jobs, os.environ.get("OMP_NUM_THREADS") or str(cores_per_job)

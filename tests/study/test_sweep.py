@@ -206,9 +206,12 @@ def test_an_encoder_counts_by_its_content(config, tmp_path, monkeypatch, edited,
 def test_runs_of_other_code_are_reused_but_get_no_further_seeds(config, code):
     for run in run_seeds(config):
         run.info["code"] = code
+        if code is None:  # as the first releases wrote it
+            del run.info["code"], run.info["encoder"]
+            run.info["parameters"] |= {"pooling": "cls", "normalize": False, "prefix": ""}
         run.save(config.out, overwrite=True)
     with pytest.warns(UserWarning, match="another version of nlbandit"):
-        assert [run.info["code"] for run in run_seeds(config)] == [code, code]
+        assert [run.info.get("code") for run in run_seeds(config)] == [code, code]
     with pytest.raises(BanditError, match="code is not the same"):
         run_seeds(config.replace(n_seeds=3))
     renewed = run_seeds(config.replace(n_seeds=3, overwrite=True))
