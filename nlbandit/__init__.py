@@ -5,13 +5,14 @@ from typing import Any
 
 # Each name is imported on first use, so that `import nlbandit` does not wait for torch.
 _HOMES = {
+    "AgentFailed": "errors",
     "Bandit": "bandit",
     "BanditError": "errors",
     "Config": "config",
     "NeuralLinear": "live.agent",
     "compare": "results.stats",
     "evaluate": "results.evaluation",
-    "load_history": "live.restore",
+    "load_history": "live.formats",
     "load_runs": "results.runs",
     "load_stream": "data.stream",
     "simulate": "study.simulation",

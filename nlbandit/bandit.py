@@ -1,20 +1,31 @@
 """The one learning loop: embed, choose, update, retrain and rebuild, in that order.
 
 "The original" is the published study that this project repeats: see `docs/method.md`.
-`ask.something(part, ...)` calls that method of a part, and checks its answer.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlbandit.checks import Arms, as_arms, as_config, as_rewards, as_texts, known_arms
-from nlbandit.config import Config, ask, generator, parts
-from nlbandit.errors import BanditError
+from nlbandit import beliefs
+from nlbandit.checks import (
+    Arms,
+    as_arms,
+    as_config,
+    as_rewards,
+    as_texts,
+    known_arms,
+    refuse_look_alike_arms,
+)
+from nlbandit.config import Config, generator, parts
+from nlbandit.config.own_parts import as_floats, finite_table, takes, wrong_answer
+from nlbandit.errors import BanditError, warn
 from nlbandit.policy import pick
-from nlbandit.protocols import Encoder, Floats, Head, Policy, Schedule, TrainableEncoder
+from nlbandit.protocols import Belief, Encoder, Floats, Head, Policy, Schedule, TrainableEncoder
 from nlbandit.trainer import Phase, Trainer, keeping_good_weights
+
+MOST_TEXTS = 20_000  # that the encoder gets at once, which bounds the tokenizer's memory
 
 
 class Sample(NamedTuple):
@@ -48,18 +59,25 @@ class Bandit:
         self.seed = self.config.seed if seed is None else self.config.replace(seed=seed).seed
         self.rng = generator(self.seed, "exploration")
         self.descriptions = as_arms(arms, self.config)
+        refuse_look_alike_arms(self.descriptions)
+        self.config.warn_of_unused_descriptions(self.arms)
         # Priors are centred on the first arms, so that adding an arm moves no other's.
         self.anchors = list(self.descriptions.values())
 
         given = {"policy": policy, "schedule": schedule, "head": head, "encoder": encoder}
-        built = parts.assemble(self.config, self.seed, given, self.arms)
+        built: dict[str, Any] = {
+            role: parts.build(role, self.config, self.seed) if part is None else part
+            for role, part in given.items()
+        }
+        parts.check_together(built, self.config)
         self.encoder: Encoder = built["encoder"]
         self.head: Head = built["head"]
         self.policy: Policy = built["policy"]
         self.schedule: Schedule = built["schedule"]
-        self.trainer: Trainer | None = None
-        if isinstance(self.encoder, TrainableEncoder):
-            self.trainer = Trainer(self.encoder, self.config, generator(self.seed, "training"))
+        self.trainer = self.make_trainer()
+        takes_zeros = getattr(self.head, "takes_implied_zeros", True)
+        if self.config.one_right_arm and len(self.arms) > 2 and not takes_zeros:
+            warn("Setting one_right_arm has no effect on this head with more than two arms.")
 
         self.samples: list[Sample] = []
         self.phases: list[Phase] = []
@@ -76,15 +94,36 @@ class Bandit:
     def arms(self) -> list[str]:
         return list(self.descriptions)
 
+    def make_trainer(self) -> Trainer | None:
+        if not isinstance(self.encoder, TrainableEncoder):
+            return None
+        return Trainer(self.encoder, self.config, generator(self.seed, "training"))
+
     def embed(self, texts: Sequence[str]) -> Floats:
-        """(texts, width)"""
-        return ask.embeddings(self.encoder, texts, self.width)
+        """(texts, width). A repeated text is embedded once."""
+        distinct = list(dict.fromkeys(texts))
+        embedded: dict[str, Floats] = {}
+        for start in range(0, len(distinct), MOST_TEXTS):
+            piece = distinct[start : start + MOST_TEXTS]
+            answer = self.encoder.embed(piece)
+            rows = finite_table(
+                answer, "encoder", self.encoder, "embed", texts=len(piece), width=self.width
+            )
+            embedded |= zip(piece, rows, strict=True)
+        return np.array([embedded[text] for text in texts] or np.empty((0, self.width or 0)))
+
+    def means(self, embedding: Floats) -> Floats:
+        """Each arm's expected reward for one text."""
+        return beliefs.means(self.head, np.array([embedding], float), len(self.arms))[0]
+
+    def beliefs(self, embeddings: Floats, with_sd: bool = False) -> list[Belief]:
+        return beliefs.beliefs(self.head, self.policy, embeddings, len(self.arms), with_sd)
 
     def choose(self, text: str) -> str:
         """Pick an arm for a text."""
         embedding = self.embed(as_texts([text]))
         self._last_chosen = {text: embedding[0]}
-        (belief,) = ask.beliefs(self.head, self.policy, embedding, len(self.arms))
+        (belief,) = self.beliefs(embedding)
         choice = pick(self.policy, belief, len(self.samples), self.draw_uniforms())
         return self.arms[choice.arm]
 
@@ -119,8 +158,7 @@ class Bandit:
     def learn(self, sample: Sample) -> None:
         """Add one sample to the history and to the head."""
         if hasattr(self.schedule, "watch"):
-            (expected,) = ask.means(self.head, np.array([sample.embedding], float), len(self.arms))
-            errors = self.targets([sample])[0] - expected
+            errors = self.targets([sample])[0] - self.means(sample.embedding)
             if np.isfinite(errors).any():
                 self.schedule.watch(errors[np.isfinite(errors)])
         self.samples.append(sample)
@@ -128,17 +166,21 @@ class Bandit:
 
     def tune(self) -> bool:
         """Let a self-tuning head choose its settings, if it is time. The original's never does."""
-        point = ask.tuning_point(self.head, self.n_rewards)
+        point = self._tuning_point()
         if point <= self.tuned_at:
             return False
-        self.settings = ask.tune(self.head, point)
-        self.tuned_at = point
+        self._tune_at(point)
         return True
 
     def due(self, ahead: int = 0) -> bool:
         """Whether a training phase is due now, or would be after `ahead` more samples."""
         n_samples = len(self.samples) + ahead
-        return n_samples > self.last_phase and ask.due(self.schedule, n_samples, self.last_phase)
+        if n_samples <= self.last_phase:
+            return False
+        answer = self.schedule.due(n_samples, self.last_phase)
+        if isinstance(answer, str) or np.size(answer) > 1:
+            raise wrong_answer("schedule", self.schedule, "due", "True or False", answer)
+        return bool(np.any(answer))
 
     def train(self) -> Phase | None:
         """One phase: gradient steps on the latest samples, and then a rebuild from all of them."""
@@ -157,24 +199,32 @@ class Bandit:
 
         if hasattr(self.encoder, "keep"):  # so that it tokenises each text only once
             self.encoder.keep(texts)
-        with keeping_good_weights(self.trainer):
-            self.trainer.start(self.arms, self.head, width=len(self.samples[0].embedding))
-            losses = self.trainer.fit([texts[i] for i in window], targets[window], self.arms, n_new)
-            embeddings = self.embed(texts)
-            window_loss = self.trainer.loss(embeddings[window], targets[window], self.arms).mean()
-            self.trainer.check(window_loss, first=losses[0])
+        old_embeddings = [sample.embedding for sample in self.samples]
+        try:
+            with keeping_good_weights(self.trainer):
+                self.trainer.start(self.arms, self.head, width=len(old_embeddings[0]))
+                window_texts = [texts[row] for row in window]
+                losses = self.trainer.fit(window_texts, targets[window], self.arms, n_new)
+                embeddings = self.embed(texts)
+                loss = self.trainer.loss(embeddings[window], targets[window], self.arms).mean()
+                self.trainer.check(loss, first=losses[0])
 
-        # The head was fitted to embeddings that the encoder no longer gives.
-        self.embed_again(embeddings)
-        self.rebuild()
-        self.phases.append(Phase(len(texts), losses, float(window_loss)))
+                # The head was fitted to embeddings that the encoder no longer gives.
+                self.embed_again(embeddings)
+                self.rebuild()
+        except BaseException:  # the encoder has its old weights again, so the head must match them
+            self.embed_again(old_embeddings)
+            self.rebuild()
+            raise
+        self.phases.append(Phase(len(texts), losses, float(loss)))
         return self.phases[-1]
 
-    def embed_again(self, embeddings: Floats | None = None) -> None:
+    def embed_again(self, embeddings: Floats | list[Floats] | None = None) -> None:
         """Renew all that came from the encoder. `embeddings` are the samples', if already known."""
         self._last_chosen = {}
+        self.width = None
         wanted = [*self.descriptions.values(), *self.anchors]
-        described = ask.embeddings(self.encoder, wanted, width=None)
+        described = self.embed(wanted)
         self.description_embeddings = dict(zip(wanted, described, strict=True))
         self.width = described.shape[1]
         if embeddings is None:
@@ -184,12 +234,13 @@ class Bandit:
 
     def rebuild(self) -> None:
         """Fit the head anew, to all samples so far."""
-        ask.reset(self.head, self.priors(), self.encoder)
+        views = getattr(self.encoder, "views", None)
+        optional = {"views": views} if takes(self.head.reset, "views") else {}
+        self.head.reset(self.priors(), **optional)
         self.n_rewards = 0
         self._update_head(self.samples)
         # A self-tuning head gets back the settings that it had, if it still has rewards enough.
-        self.tuned_at = min(self.tuned_at, ask.tuning_point(self.head, self.n_rewards))
-        self.settings = ask.tune(self.head, self.tuned_at) if self.tuned_at else {}
+        self._tune_at(min(self.tuned_at, self._tuning_point()))
 
     def priors(self) -> Floats:
         """Each arm's prior mean weights, from its description. In the original they are all 0."""
@@ -220,5 +271,24 @@ class Bandit:
         if known:
             rows, arms, rewards = (np.array(column) for column in zip(*known, strict=True))
             embeddings = np.array([samples[row].embedding for row in rows], float)
-            ask.update(self.head, embeddings, arms, rewards, sample_numbers=rows)
+            wants_numbers = takes(self.head.update, "sample_numbers")
+            optional = {"sample_numbers": rows} if wants_numbers else {}
+            self.head.update(embeddings, arms, rewards, **optional)
             self.n_rewards += len(known)
+
+    def _tuning_point(self) -> int:
+        """How many of the first rewards the head's settings should rest on by now."""
+        head = self.head
+        point = head.tuning_point(self.n_rewards) if hasattr(head, "tuning_point") else 0
+        if point not in range(self.n_rewards + 1):
+            expected = f"a whole number from 0 to {self.n_rewards}"
+            raise wrong_answer("head", head, "tuning_point", expected, point)
+        return int(point)
+
+    def _tune_at(self, point: int) -> None:
+        settings = self.head.tune(point) if point else {}  # type: ignore[attr-defined]
+        values = as_floats(list(settings.values()) if isinstance(settings, dict) else None)
+        if values.ndim != 1:
+            raise wrong_answer("head", self.head, "tune", "a dict of name: number", settings)
+        self.settings = dict(zip(map(str, settings), values.tolist(), strict=True))
+        self.tuned_at = point

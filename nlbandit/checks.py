@@ -84,8 +84,12 @@ def as_rewards(values: Any, config: Config | None = None) -> list[float]:
     return rewards
 
 
-def as_arms(arms: Iterable[Any] | Mapping[Any, str | None], config: Config) -> dict[str, str]:
-    """Each arm's name and description. The config describes those that come without one."""
+def as_arms(
+    arms: Iterable[Any] | Mapping[Any, str | None],
+    config: Config,
+    known: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """Each arm's description by name. A missing description is the `known` one or the config's."""
     given = arms if isinstance(arms, Mapping) else {}
     described: dict[str, str] = {}
     for arm in as_list(arms, ordered=False):
@@ -93,11 +97,28 @@ def as_arms(arms: Iterable[Any] | Mapping[Any, str | None], config: Config) -> d
             raise BanditError(f"An arm is a name, not a {type(arm).__name__}: {arm!r:.40}")
         if str(arm) in described:
             raise BanditError(f"The arm {arm!r} is named twice.")
-        described[str(arm)] = given.get(arm) or config.describe(str(arm))
+        description = given.get(arm) or (known or {}).get(str(arm))
+        described[str(arm)] = description or config.describe(str(arm))
     if not 1 <= len(described) <= MAX_ARMS:
         raise BanditError(f"An agent takes 1 to {MAX_ARMS:,} arms, not {len(described):,}.")
     as_texts([*described, *described.values()])
     return described
+
+
+def refuse_look_alike_arms(arms: Iterable[str], present: Iterable[str] = ()) -> None:
+    """Two spellings of one name would split its rewards between them."""
+
+    def letters(arm: str) -> str:
+        return "".join(arm.casefold().split())
+
+    spellings = {letters(arm): arm for arm in present}
+    for arm in arms:
+        other = spellings.setdefault(letters(arm), arm)
+        if other != arm:
+            raise BanditError(
+                f"The arms {other!r} and {arm!r} differ only in letter case or spaces. "
+                "Use one spelling, or give them different names."
+            )
 
 
 def known_arms(names: Any, arms: Collection[str], ordered: bool = True) -> list[str]:

@@ -15,7 +15,11 @@ class BanditError(ValueError):
         return [f"BanditError: {self}"]
 
 
-class PhaseFailed(BanditError):
+class AgentFailed(BanditError):
+    """The call was in order, but the agent's disk or one of its parts failed."""
+
+
+class PhaseFailed(AgentFailed):
     """A training phase failed. The encoder has its earlier weights, and the rewards are kept."""
 
 

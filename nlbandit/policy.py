@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 from scipy.special import stdtrit
 
-from nlbandit.config import Config, ask
+from nlbandit.config import Config
+from nlbandit.config.own_parts import as_floats, wrong_answer
 from nlbandit.protocols import Belief, Floats, Policy
 from nlbandit.variants.quadrature import Scores
 
@@ -58,8 +59,8 @@ class Choice(NamedTuple):
 def pick(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> Choice:
     """The policy's choice for one text, given one uniform number per arm."""
     if draws_scores(policy, belief):
-        return Choice(ask.draw(policy, belief, uniforms), None)
-    chances = ask.chances(policy, belief, n_samples)
+        return Choice(checked_draw(policy, belief, uniforms), None)
+    chances = checked_chances(policy, belief, n_samples)
     # Each arm waits for an exponential time, at its chance as the rate. The first to finish wins.
     speeds = chances / -np.log(uniforms.clip(min=TINY))
     return Choice(int(speeds.argmax()), chances)
@@ -67,3 +68,21 @@ def pick(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> Ch
 
 def draws_scores(policy: Policy, belief: Belief) -> TypeGuard[Thompson]:
     return isinstance(policy, Thompson) and policy.chooses_by_draw and belief.draws is None
+
+
+def checked_draw(policy: Thompson, belief: Belief, uniforms: Floats) -> int:
+    arm = policy.draw(belief, uniforms)
+    if arm not in range(len(uniforms)):
+        expected = f"the number of an allowed arm, from 0 to {len(uniforms) - 1},"
+        raise wrong_answer("policy", policy, "draw", expected, arm)
+    return int(arm)
+
+
+def checked_chances(policy: Policy, belief: Belief, n_samples: int) -> Floats:
+    optional = {} if belief.draws is None else {"draws": belief.draws}
+    answer = policy.chances(belief.mean.copy(), belief.sd, n_samples, **optional)
+    chances = as_floats(answer)
+    if chances.shape == belief.mean.shape and chances.min() >= 0 and abs(chances.sum() - 1) < 1e-6:
+        return chances
+    expected = f"{len(belief.mean)} chances, one per allowed arm, none negative, that sum to 1,"
+    raise wrong_answer("policy", policy, "chances", expected, answer)

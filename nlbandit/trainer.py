@@ -10,7 +10,9 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from nlbandit.config import Config, ask
+from nlbandit.beliefs import means
+from nlbandit.config import Config
+from nlbandit.config.own_parts import wrong_answer
 from nlbandit.errors import BanditError, PhaseFailed
 from nlbandit.protocols import Floats, Head, TrainableEncoder
 
@@ -54,8 +56,8 @@ class Trainer:
                 self.outputs[arm] = self.rng.uniform(-1, 1, width + 1) / width**0.5
         if self.config.output_from_head:
             # The head's mean is affine: the origin gives its bias, the unit vectors its weights.
-            bias = ask.means(head, np.zeros((1, width)), len(arms))
-            weights = ask.means(head, np.eye(width), len(arms)) - bias
+            bias = means(head, np.zeros((1, width)), len(arms))
+            weights = means(head, np.eye(width), len(arms)) - bias
             if self.config.loss == "log":  # near one half, logit(p) is 4 (p − ½)
                 weights = 4 * weights
                 bias = 4 * (bias - 0.5)
@@ -93,7 +95,7 @@ class Trainer:
         n_known = int(rewards.isfinite().sum())
         total = 0.0
         with torch.enable_grad():
-            for rows, embeddings in ask.batches(self.encoder, texts, width=output.shape[1] - 1):
+            for rows, embeddings in self._embed_with_gradient(texts, width=output.shape[1] - 1):
                 loss = self._losses(embeddings, output, rewards[rows]).sum() / n_known
                 loss.backward()
                 total += loss.item()
@@ -127,6 +129,22 @@ class Trainer:
         return torch.optim.Adam(
             groups, config.learning_rate, weight_decay=config.weight_decay, fused=True
         )
+
+    def _embed_with_gradient(
+        self, texts: Sequence[str], width: int
+    ) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """The encoder's batches, checked, since it may be a user's own."""
+        expected = f"each position once, with tensors of width {width} that have a gradient,"
+        covered: list[int] = []
+        for batch in self.encoder.batches(texts):
+            match batch:
+                case (rows, torch.Tensor(requires_grad=True) as z) if z.shape == (len(rows), width):
+                    covered += map(int, rows)
+                    yield rows, z
+                case _:
+                    raise wrong_answer("encoder", self.encoder, "batches", expected, batch)
+        if sorted(covered) != list(range(len(texts))):
+            raise wrong_answer("encoder", self.encoder, "batches", expected, covered)
 
     def _losses(self, z: torch.Tensor, output: torch.Tensor, rewards: torch.Tensor) -> torch.Tensor:
         """Only the outputs of arms whose reward is known have a loss."""

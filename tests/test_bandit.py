@@ -71,7 +71,7 @@ def test_bad_input_teaches_nothing(arguments, message):
 
 
 def test_reading_the_head_does_no_work_after_a_load_or_a_failed_call(tmp_path, monkeypatch):
-    agent = NeuralLinear(ARMS, encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), encoder=Words())
     play(agent, TEXTS[:9], LABELS[:9])
     agent.save(tmp_path)
     agent = NeuralLinear.load(tmp_path, encoder=Words())

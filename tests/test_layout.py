@@ -52,7 +52,7 @@ def test_there_is_no_circle_of_imports():
     assert set(TopologicalSorter(imported_files()).static_order()) >= set(TREES)
 
 
-@pytest.mark.parametrize("name", ["bandit", "live.agent", "live.logged", "live.restore"])
+@pytest.mark.parametrize("name", ["bandit", "live.agent", "live.snapshot", "live.restore"])
 def test_no_part_is_known_by_its_class(name):
     source = ast.unparse(TREES[name])
     assert not re.search(r"BayesianHead|AdaptiveHead|TransformerEncoder|PhaseSchedule", source)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from helpers import ARMS, ROOT, Words, finish, tickets
 
-from nlbandit import BanditError, NeuralLinear, load_history
+from nlbandit import BanditError, Config, NeuralLinear, load_history
 
 COURSE = sorted(ROOT.glob("notebooks/0*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", COURSE, ids=lambda path: path.stem)
@@ -114,7 +114,7 @@ def drawn(monkeypatch):
     ],
 )
 def test_the_weekly_report_reads_any_open_agent(tmp_path, capsys, drawn, n, reward, figures, says):
-    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+    with NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()) as agent:
         for row, text in enumerate(tickets(n)[0]):
             decision = agent.act(text)
             if reward and reward(row) is not None:

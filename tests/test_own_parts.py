@@ -1,7 +1,5 @@
 """What a researcher's own part gets, what it must give, and what is recorded of it."""
 
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -76,7 +74,7 @@ def test_a_part_gets_a_seed_from_the_runs_unless_its_options_have_one(tmp_path):
 
 
 def test_under_thompson_each_arm_gets_its_share_of_a_heads_draws():
-    agent = NeuralLinear(ARMS, head=Ensemble(), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), head=Ensemble(), encoder=Words())
     assert_allclose(agent.predict("a").probability, [2.5 / 4, 0.5 / 4, 1 / 4])
     assert_allclose(agent.predict("a").sd, Ensemble().draws(None).std(axis=0))
     decisions = agent.act(["a"] * 1000, allowed=ARMS[1:])
@@ -89,18 +87,18 @@ def test_a_policy_that_asks_for_draws_gets_those_of_the_allowed_arms():
         def chances(self, mean, sd, n_samples, draws):
             return np.eye(len(mean))[draws.min(axis=0).argmax()]
 
-    agent = NeuralLinear(ARMS, head=Ensemble(), policy=Cautious(), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), head=Ensemble(), policy=Cautious(), encoder=Words())
     assert agent.act("a", allowed=ARMS[1:]).arm == "delivery"
     with pytest.raises(BanditError, match="Cautious asks for draws, but the head BayesianHead"):
-        NeuralLinear(ARMS, policy=Cautious(), encoder=Words())
+        NeuralLinear(ARMS, Config(), policy=Cautious(), encoder=Words())
 
 
 def test_an_empty_subclass_of_thompson_makes_its_choices():
     class Same(Thompson):
         pass
 
-    plain = NeuralLinear(ARMS, encoder=Words())
-    same = NeuralLinear(ARMS, policy=Same(Config()), encoder=Words())
+    plain = NeuralLinear(ARMS, Config(), encoder=Words())
+    same = NeuralLinear(ARMS, Config(), policy=Same(Config()), encoder=Words())
     assert play(same, TEXTS, LABELS) == play(plain, TEXTS, LABELS)
 
 
@@ -109,7 +107,7 @@ def test_a_subclass_with_its_own_draw_has_its_true_chances_logged():
         def draw(self, belief, uniforms):
             return int(uniforms[0] > 0.8)
 
-    agent = NeuralLinear(ARMS, policy=MostlyFirst(Config()), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), policy=MostlyFirst(Config()), encoder=Words())
     assert_allclose(agent.predict("a").probability, [0.8, 0.2, 0], atol=0.03)
     with pytest.raises(BanditError, match=r"MostlyFirst must give .* from `draw`"):
         agent.act(["a"] * 50, allowed=["login"])
@@ -120,7 +118,7 @@ def test_what_no_policy_reads_of_a_head_is_not_held_against_it():
     head.draws = 200  # a setting of its own, and no method
     assert NeuralLinear(ARMS, Config(policy="ucb"), head=head, encoder=Words()).act("a").mean == 0
     head = type("Counting", (Doubtful,), {"draws": 200})()
-    assert NeuralLinear(ARMS, head=head, encoder=Words()).act("a").mean == 0
+    assert NeuralLinear(ARMS, Config(), head=head, encoder=Words()).act("a").mean == 0
 
 
 @pytest.mark.parametrize(
@@ -150,10 +148,10 @@ def test_a_heads_wrong_answer_is_named_and_stores_nothing(method, answer, expect
     message = f"The head Odd must give .*{expected}.* from `{method}`"
     with (
         pytest.raises(BanditError, match=message),
-        NeuralLinear.open(tmp_path, ARMS, head=head, encoder=Words()) as agent,
+        NeuralLinear.open(tmp_path, ARMS, Config(), head=head, encoder=Words()) as agent,
     ):
         play(agent, TEXTS[:1], LABELS[:1])
-    with NeuralLinear.open(tmp_path, ARMS, head=Doubtful(), encoder=Words()) as agent:
+    with NeuralLinear.open(tmp_path, ARMS, Config(), head=Doubtful(), encoder=Words()) as agent:
         assert agent.history().reward.count() == 0
 
 
@@ -179,30 +177,6 @@ def test_another_parts_wrong_answer_is_named(frozen, role, method, answer):
     setattr(parts[role], method, lambda *_: answer)
     with pytest.raises(BanditError, match=f"The {role} .* must give .* from `{method}`"):
         play(NeuralLinear(ARMS, config, **parts), TEXTS[:1], LABELS[:1])
-
-
-@pytest.mark.parametrize(
-    ("config", "parts", "key"),
-    [
-        (Config(eps=0.01), {"head": Doubtful()}, "eps"),
-        (Config(exploration_scale=0.1), {"policy": Client("")}, "exploration_scale"),
-        (Config(train_growth=1, max_steps=1), {"schedule": Surprised(9)}, "train_growth"),
-        (Config(head="adaptive", head_options={"hope": 0}), {"head": Doubtful()}, "head_options"),
-        (Config(pooling="mean"), {}, "pooling"),
-        (Config.load("router", noise_b0=3), {"head": Doubtful()}, "noise_b0"),
-    ],
-)
-def test_a_changed_key_that_no_part_reads_is_warned_of(config, parts, key):
-    with pytest.warns(UserWarning, match=f"^Setting {key} has no effect") as caught:
-        NeuralLinear(ARMS, config, encoder=Words(), **parts)
-    assert [warning.filename for warning in caught] == [__file__]
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_presets_keys_and_a_part_that_has_the_config_are_not():
-    NeuralLinear(ARMS, "router", head=Doubtful(), policy=Client(""), encoder=Words())
-    config = Config(eps=0.01, prior_scale=2)
-    NeuralLinear(ARMS, config, head=type("Mine", (BayesianHead,), {})(config), encoder=Words())
 
 
 def test_a_part_that_is_set_later_is_recorded_and_stored(tmp_path):
@@ -263,8 +237,7 @@ def test_an_encoder_that_is_set_later_is_learned_with_trained_and_stored(trainin
 def test_an_own_encoder_that_is_set_later_must_be_passed_again(frozen, tmp_path):
     agent = NeuralLinear.open(tmp_path, ARMS, frozen)
     play(agent, TEXTS[:5], LABELS[:5])
-    with pytest.warns(UserWarning, match="no effect"):
-        agent.encoder = Words()
+    agent.encoder = Words()
     with pytest.raises(BanditError, match="encoder="):
         NeuralLinear.load(tmp_path)
     assert_same(NeuralLinear.load(tmp_path, encoder=Words()), agent)
@@ -272,9 +245,7 @@ def test_an_own_encoder_that_is_set_later_must_be_passed_again(frozen, tmp_path)
 
 def run_with(config, arms=ARMS, seed=0, **parts):
     stream = load_stream(config.replace(n_samples=5), seed)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Setting .* has no effect")
-        agent = NeuralLinear(arms, config, seed, encoder=Words(), **parts)
+    agent = NeuralLinear(arms, config, seed, encoder=Words(), **parts)
     return simulate(agent, stream), agent
 
 

@@ -38,7 +38,7 @@ class Fixed:
 
 
 def test_an_own_policy_sees_the_allowed_arms_and_its_chances_are_drawn_and_logged():
-    agent = NeuralLinear(ARMS, policy=(policy := Fixed([0.2, 0.8])), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), policy=(policy := Fixed([0.2, 0.8])), encoder=Words())
     agent.learn(TEXTS[:3], ARMS, [1, 0, 1])
     decisions = agent.act(["late parcel"] * 2000, allowed=["login", "billing"])
     assert {(d.arm, d.probability) for d in decisions} == {("billing", 0.2), ("login", 0.8)}
@@ -53,7 +53,7 @@ def test_an_own_policy_sees_the_allowed_arms_and_its_chances_are_drawn_and_logge
     "answer", [[0.5, 0.5], [0.5, 0.6, -0.1], [0.2, 0.2, 0.2], [np.nan, 1, 0], None, "login", 1]
 )
 def test_chances_that_are_none_are_refused(answer):
-    agent = NeuralLinear(ARMS, policy=Fixed(answer), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), policy=Fixed(answer), encoder=Words())
     with pytest.raises(BanditError, match="Fixed must give 3 chances"):
         agent.act("a")
     assert agent.history().empty
@@ -64,7 +64,7 @@ def test_a_subclass_of_a_built_in_policy_has_its_own_chances_logged():
         def chances(self, mean, sd, n_samples):
             return 0.7 * super().chances(mean, sd, n_samples) + [0.3, 0, 0]
 
-    agent = NeuralLinear(ARMS, policy=Floored(Config()), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), policy=Floored(Config()), encoder=Words())
     assert_allclose(agent.predict("a").probability, [0.3 + 0.7 / 3, 0.7 / 3, 0.7 / 3], atol=1e-3)
 
 
@@ -128,7 +128,7 @@ def test_a_watching_schedule_is_stored_through_its_state(frozen, tmp_path):
 )
 def test_a_part_that_cannot_work_is_refused_at_the_start(parts, message):
     with pytest.raises(BanditError, match=message):
-        NeuralLinear(ARMS, encoder=Words(), **parts)
+        NeuralLinear(ARMS, Config(), encoder=Words(), **parts)
 
 
 def test_built_in_parts_come_back_with_their_own_configs(training, tmp_path):

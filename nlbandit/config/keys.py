@@ -20,7 +20,7 @@ from pydantic import (
 
 from nlbandit.config import experiments
 from nlbandit.config.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
-from nlbandit.errors import BanditError, suggest
+from nlbandit.errors import BanditError, suggest, warn
 
 Options = dict[str, JsonValue]
 Purpose = Literal["stream", "exploration", "training", "noise", "parts"]
@@ -214,10 +214,22 @@ class Config(BaseModel):
 
     def describe(self, arm: str) -> str:
         """An arm's line in `descriptions`, or else its name read as words."""
-        for line in self.descriptions.splitlines():
-            if line.strip().casefold().startswith(f"{arm}:".casefold()):
-                return line.strip()[len(arm) + 1 :].strip()
-        return arm.replace("_", " ")
+        start = f"{arm}:"
+        lines = [line.strip() for line in self.descriptions.splitlines()]
+        rests = [
+            line[len(start) :] for line in lines if line.casefold().startswith(start.casefold())
+        ]
+        # "llama3:70b: A large model" describes the arm llama3:70b, and not the arm llama3.
+        own = [rest.strip() for rest in rests if rest.startswith(" ") or ": " not in rest]
+        return min(own, key=lambda rest: rest.count(":"), default=arm.replace("_", " "))
+
+    def warn_of_unused_descriptions(self, arms: list[str]) -> None:
+        """A misspelt name in `descriptions` would leave its arm with no description."""
+        starts = tuple(f"{arm}:".casefold() for arm in arms)
+        for line in map(str.strip, self.descriptions.splitlines()):
+            if line and not line.casefold().startswith(starts):
+                name = line.partition(":")[0]
+                warn(f"The description of {name!r} matches no arm.{suggest(name, arms)}")
 
     def filled_from(self, values: Mapping[str, Any]) -> Self:
         """A copy with these values for the keys that this config leaves to the encoder's model."""

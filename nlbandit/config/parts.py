@@ -1,80 +1,62 @@
-"""Build the parts that a config names, and check that they can work together."""
+"""Build the parts that a config names, and tell how given parts differ from those."""
 
 import inspect
-from collections.abc import Collection, Mapping
-from pkgutil import resolve_name
+from collections.abc import Mapping
 from typing import Any
 
-from nlbandit.config.ask import has_draws, takes
+import numpy as np
+
+from nlbandit.config import own_parts
 from nlbandit.config.keys import Config, generator, keys_of
-from nlbandit.config.paramfiles import PARTS, own_part, shipped
-from nlbandit.config.sources import load_module
-from nlbandit.errors import BanditError, suggest, warn
+from nlbandit.config.own_parts import Record, has, takes
+from nlbandit.config.paramfiles import PARTS, own_part
+from nlbandit.errors import BanditError
+from nlbandit.head import BayesianHead
+from nlbandit.policy import Thompson
 from nlbandit.protocols import TrainableEncoder
+from nlbandit.schedule import PhaseSchedule
+from nlbandit.variants.adaptive import AdaptiveHead
+from nlbandit.variants.blend import BlendHead
+from nlbandit.variants.policies import UCB, EpsilonGreedy, Greedy, SquareCB
 
-BUILT_IN = {
-    "bayesian": "nlbandit.head:BayesianHead",
-    "adaptive": "nlbandit.variants.adaptive:AdaptiveHead",
-    "blend": "nlbandit.variants.blend:BlendHead",
-    "thompson": "nlbandit.policy:Thompson",
-    "greedy": "nlbandit.variants.policies:Greedy",
-    "ucb": "nlbandit.variants.policies:UCB",
-    "epsilon_greedy": "nlbandit.variants.policies:EpsilonGreedy",
-    "squarecb": "nlbandit.variants.policies:SquareCB",
-    "phases": "nlbandit.schedule:PhaseSchedule",
-    "transformer": "nlbandit.encoder.transformer:TransformerEncoder",
-    "views": "nlbandit.encoder.views:ViewsEncoder",
+BUILT_IN: dict[str, type] = {
+    "bayesian": BayesianHead,
+    "adaptive": AdaptiveHead,
+    "blend": BlendHead,
+    "thompson": Thompson,
+    "greedy": Greedy,
+    "ucb": UCB,
+    "epsilon_greedy": EpsilonGreedy,
+    "squarecb": SquareCB,
+    "phases": PhaseSchedule,
 }
-METHODS = {
-    "encoder": ("embed",),
-    "head": ("reset", "update", "mean"),
-    "policy": ("chances",),
-    "schedule": ("due",),
-}
-
-
-def assemble(
-    config: Config, seed: int, given: Mapping[str, Any], arms: Collection[str]
-) -> dict[str, Any]:
-    """A bandit's parts by role: those given, and the config's wherever that is None."""
-    if given["schedule"] is not None:  # before the encoder, which takes seconds to load
-        check_can_train(given["schedule"], config)
-    built = {}
-    for role, part in given.items():
-        built[role] = build(role, config, seed) if part is None else part
-        check(role, built[role])
-    check_together(built, config)
-    _warn_of_unused_descriptions(config, arms)
-    takes_zeros = getattr(built["head"], "takes_implied_zeros", True)
-    if config.one_right_arm and len(arms) > 2 and not takes_zeros:
-        warn("Setting one_right_arm has no effect on this head with more than two arms.")
-    for role, part in built.items():
-        warn_of_unread_keys(role, part, config)
-    return built
+NAMES = {kind: name for name, kind in BUILT_IN.items()}
 
 
 def find(role: str, config: Config) -> Any:
     """The class of the part that the config names."""
-    encoder = "views" if config.extra_encoders else "transformer"
-    name = getattr(config, role) if role in PARTS else encoder
-    own = own_part(name)
+    if role == "encoder":  # imported here, so that a parameter error does not wait for torch
+        from nlbandit.encoder.transformer import TransformerEncoder
+        from nlbandit.encoder.views import ViewsEncoder
+
+        return ViewsEncoder if config.extra_encoders else TransformerEncoder
+    own = named_own_part(role, config)
     if own:
         where, class_name = own
-        return getattr(load_module(where), class_name)
-    return resolve_name(BUILT_IN[name])
+        return getattr(own_parts.load_module(where), class_name)
+    return BUILT_IN[getattr(config, role)]
 
 
 def build(role: str, config: Config, seed: int | None = 0) -> Any:
     """The part that the config names.
 
-    A built-in one that takes a `config` gets this one. Any that takes a `seed` gets a number
-    drawn from the run's seed, unless the options give one or `seed` is None.
+    A built-in part that takes a `config` gets this one. An own part that takes a `seed` gets a
+    number drawn from the run's seed, unless its options give one or `seed` is None.
     """
-    name = getattr(config, role)
     options = dict(getattr(config, f"{role}_options", {}))
+    is_own = named_own_part(role, config)
     try:
         kind = find(role, config)
-        is_own = role in PARTS and own_part(name)
         if not is_own and takes(kind, "config"):
             options["config"] = config
         if is_own and seed is not None and takes(kind, "seed"):
@@ -84,88 +66,74 @@ def build(role: str, config: Config, seed: int | None = 0) -> Any:
     except Exception as error:  # a user's code can raise anything
         if isinstance(error, BanditError) or role not in PARTS:
             raise
-        raise BanditError(f"Cannot make {role} {name}: {type(error).__name__}: {error}") from error
+        raise BanditError(f"Cannot make {role} {getattr(config, role)}: {error!r}") from error
 
 
-def built_in_name(part: Any) -> str | None:
-    """What a config calls this part, or None if it is a user's own. A subclass is one."""
-    address = f"{type(part).__module__}:{type(part).__qualname__}"
-    return next((name for name, known in BUILT_IN.items() if known == address), None)
-
-
-def check(role: str, part: Any) -> None:
-    if isinstance(part, type | str):
-        raise BanditError(f"{role}= takes an object, not {part!r}. A name goes in the Config.")
-    needed = list(METHODS[role])
-    if role == "head" and hasattr(part, "tuning_point"):
-        needed.append("tune")
-    for method in needed:
-        if not callable(getattr(part, method, None)):
-            raise BanditError(f"The {role} {type(part).__name__} lacks the method `{method}`.")
-
-
-def check_can_train(schedule: Any, config: Config) -> None:
-    has_phases = getattr(getattr(schedule, "config", None), "trains", True)
-    if has_phases and not (config.max_steps or config.passes):
-        raise BanditError("A schedule starts training phases, so set max_steps or passes.")
-
-
-def check_together(built: Mapping[str, Any], config: Config) -> None:
-    head = built["head"]
-    policy = built["policy"]
-    knows_its_doubt = hasattr(head, "spread") or has_draws(head)
-    if getattr(policy, "needs_sd", True) and not knows_its_doubt:
-        raise BanditError(f"The head {type(head).__name__} lacks the method `spread`.")
-    if takes(policy.chances, "draws") and not has_draws(head):
-        draws = inspect.signature(policy.chances).parameters["draws"]
-        if draws.default is draws.empty:
+def check_together(parts: Mapping[str, Any], config: Config) -> None:
+    """Raise if one of a bandit's parts needs what another lacks."""
+    for role, part in parts.items():
+        own_parts.check(role, part)
+    head = parts["head"]
+    policy = parts["policy"]
+    schedule = parts["schedule"]
+    if not has(head, "draws"):
+        if getattr(policy, "needs_sd", True) and not has(head, "spread"):
+            raise BanditError(f"The head {type(head).__name__} lacks the method `spread`.")
+        draws = inspect.signature(policy.chances).parameters.get("draws")
+        if draws and draws.default is draws.empty:
             raise BanditError(
                 f"The policy {type(policy).__name__} asks for draws, "
                 f"but the head {type(head).__name__} lacks the method `draws`."
             )
-    schedule = built["schedule"]
-    has_stock_phases = built_in_name(schedule) and schedule.config.trains
-    if has_stock_phases and not isinstance(built["encoder"], TrainableEncoder):
+    has_phases = getattr(getattr(schedule, "config", None), "trains", True)
+    if has_phases and not (config.max_steps or config.passes):
+        raise BanditError("A schedule starts training phases, so set max_steps or passes.")
+    can_train = isinstance(parts["encoder"], TrainableEncoder)
+    if has_phases and type(schedule) in NAMES and not can_train:
         raise BanditError("The config trains, but the encoder lacks `model` or `batches`.")
 
 
-def warn_of_unread_keys(role: str, part: Any, config: Config) -> None:
-    """A key does nothing if an own part has replaced the built-in one that reads it."""
-    if built_in_name(part) or _holds_a_config(part):
-        return
-    still_read = {"prior_scale"}  # it scales the priors that any head gets
+def named_own_part(role: str, config: Config) -> tuple[str, str] | None:
+    """The file or module, and the class, if the config names a user's own part for this role."""
+    return own_part(getattr(config, role)) if role in PARTS else None
+
+
+def sources(config: Config) -> dict[str, bytes]:
+    """The code of the config's own parts, by file or module, for a worker's `CARRIED`."""
+    named = [named_own_part(role, config) for role in PARTS]
+    return {where: own_parts.read_source(where) for where, _ in filter(None, named)}
+
+
+def identify(config: Config, given: Mapping[str, Any] | None = None) -> dict[str, Record]:
+    """A record by role of each part that is not the config's built-in one."""
+    parts = dict.fromkeys(PARTS) | dict(given or {})
+    records = {role: record_of(role, part, config) for role, part in parts.items()}
+    return {role: record for role, record in records.items() if record}
+
+
+def record_of(role: str, part: Any, config: Config) -> Record | None:
+    """The record of an object, or with None of the part that the config names."""
+    if part is None or getattr(part, "stands_for_config", False):
+        own = named_own_part(role, config)
+        if not own:
+            return None
+        where, class_name = own
+        options = getattr(config, f"{role}_options")
+        return own_parts.record(class_name, options, own_parts.read_source(where))
+    if type(part).__module__.startswith("nlbandit."):
+        return _record_built_in(role, part, config)
+    return own_parts.record_object(part)
+
+
+def _record_built_in(role: str, part: Any, config: Config) -> Record | None:
+    """If it differs from the config's, its record holds the keys that make it again."""
+    arguments = inspect.signature(type(part)).parameters.keys() - {"config"}
+    options = {key: np.asarray(getattr(part, key)).tolist() for key in arguments}
+    its_config: Config = getattr(part, "config", config)
     if role in PARTS:
-        still_read.add(role)
-        if own_part(getattr(config, role)):
-            still_read.add(f"{role}_options")
-    if config.kernel_degree > 1:
-        still_read.add("normalize")
-    unread = (keys_of(role) - still_read) & _changed_keys(config, Config())
-    if unread:  # a preset's own values are no change of the user's
-        presets = [Config.load(path) for path in sorted(shipped("params").glob("*.yaml"))]
-        unread &= min((_changed_keys(config, base) for base in [Config(), *presets]), key=len)
-    if unread:
-        warn(
-            f"Setting {', '.join(sorted(unread))} has no effect: only the built-in {role} reads "
-            f"that, and {type(part).__name__} replaces it."
-        )
-
-
-def _changed_keys(config: Config, base: Config) -> set[str]:
-    return {key for key, value in config if value != getattr(base, key)}
-
-
-def _holds_a_config(part: Any) -> bool:
-    """Whether it, or a part that it wraps, was given a config, and so may read any key."""
-    held = list(getattr(part, "__dict__", {}).values())
-    held += [getattr(value, "__dict__", {}).get("config") for value in held]
-    return any(isinstance(value, Config) for value in held)
-
-
-def _warn_of_unused_descriptions(config: Config, arms: Collection[str]) -> None:
-    """A misspelt name in `descriptions` would leave its arm with no description."""
-    starts = tuple(f"{arm}:".casefold() for arm in arms)
-    for line in map(str.strip, config.descriptions.splitlines()):
-        if line and not line.casefold().startswith(starts):
-            name = line.partition(":")[0]
-            warn(f"The description of {name!r} matches no arm.{suggest(name, arms)}")
+        named = {role: NAMES[type(part)], f"{role}_options": options}
+        its_config = its_config.model_copy(update=named)
+    values = its_config.model_dump(mode="json", include=keys_of(role))
+    if values == config.model_dump(mode="json", include=keys_of(role)):
+        return None
+    return own_parts.record(type(part).__qualname__, options, None) | {"config": values}

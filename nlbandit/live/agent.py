@@ -1,67 +1,76 @@
-"""The agent that the study simulates and that a user deploys."""
+"""The agent that the study simulates and that a user deploys.
+
+A reward goes from `observe` through `_record` and `_learn` to `Bandit.learn`, and on to the head.
+"""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import timedelta
-from functools import partial, wraps
-from itertools import compress
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast, overload
+from typing import Any, Self, overload
 
 import numpy as np
 import pandas as pd
 
-from nlbandit.bandit import Bandit
+from nlbandit.bandit import Bandit, Sample
 from nlbandit.checks import (
     Arms,
     Id,
     as_arms,
     as_config,
     as_ids,
+    as_list,
     as_rewards,
     as_texts,
     known_arms,
+    refuse_look_alike_arms,
     same_length,
 )
-from nlbandit.config import Config, parts, records
+from nlbandit.config import Config, parts
 from nlbandit.errors import BanditError
-from nlbandit.live import alerts, choices, confidence, explanation, restore, storage
+from nlbandit.live import (
+    choices,
+    deciding,
+    edits,
+    explanation,
+    feedback,
+    formats,
+    replacing,
+    restore,
+    scale,
+    silence,
+    snapshot,
+    storage,
+)
 from nlbandit.live.choices import Allowed, Costs
-from nlbandit.live.log import Decision, Entry, Log, compact
-from nlbandit.live.logged import LoggedBandit
-from nlbandit.protocols import Belief, Encoder, Floats, Head, Mask, Policy, Schedule
+from nlbandit.live.database import Entry, Lesson, compact
+from nlbandit.live.feedback import Rewards
+from nlbandit.live.log import Decision, Log
+from nlbandit.live.look_alikes import LookAlikes
+from nlbandit.live.transactions import Calls, atomic, commit
+from nlbandit.protocols import Floats, Mask
 from nlbandit.trainer import Phase
 
+DEFAULT_PRESET = "auto"
 LOOKAHEAD = 1000  # the most texts that `prefetch` embeds at once
 BLIND_LOOKAHEAD = 64  # and the most if a phase may come at any time
-RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a kernel's support
 
 Folder = str | os.PathLike[str]
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def atomic(method: Method) -> Method:
-    """A call that returns has happened whole, and one that raises has not happened."""
-
-    @wraps(method)
-    def call(self: "NeuralLinear", /, *args: Any, **kwargs: Any) -> Any:
-        return self._logged.transact(partial(method, self, *args, **kwargs))
-
-    return cast(Method, call)
+Reward = float | Mapping[str, float] | None
 
 
 def _part(role: str) -> Any:
-    """A property for one of the bandit's parts. Setting it is a call like any other."""
+    """A property for the bandit's config or one of its parts. Assigning it is a call like any."""
 
     def get(agent: "NeuralLinear") -> Any:
         return getattr(agent.bandit, role)
 
     def set(agent: "NeuralLinear", part: Any) -> None:
-        agent._set_part(role, part)
+        agent._replace(role, part)
 
     return property(get, set)
 
@@ -69,225 +78,148 @@ def _part(role: str) -> Any:
 class NeuralLinear:
     """A `Bandit` for service: decisions have ids, rewards may come late, and all can be stored.
 
-    `arms` are names, or a dict of name: description. `seed` defaults to the config's.
-    It is safe to share among threads.
+    `arms` are names, or a dict of name: description. `config` defaults to the preset "auto", and
+    `seed` to the config's. `own` takes a `head`, `policy`, `schedule` or `encoder` of your own.
+    `bandit` is there to be read: teach it only through the agent, which keeps the log.
+    The agent is safe to share among threads.
     """
 
-    def __init__(
-        self,
-        arms: Arms,
-        config: Config | str | None = None,
-        seed: int | None = None,
-        *,
-        head: Head | None = None,
-        policy: Policy | None = None,
-        schedule: Schedule | None = None,
-        encoder: Encoder | None = None,
-    ) -> None:
-        config = as_config(config)
-        given: dict[str, Any] = {
-            "policy": policy,
-            "schedule": schedule,
-            "head": head,
-            "encoder": encoder,
-        }
-        recorded = records.identify(config, given)  # as they were given, before any use
-        self._logged = LoggedBandit(Bandit(arms, config, seed, **given), recorded)
-        self._store: storage.Store | None = None
-        self._prefetched: dict[str, Floats] = {}  # embeddings of texts to come
-        self._offers: dict[tuple[str, ...], tuple[str, ...]] = {}  # decisions share equal tuples
-        self._only_clicks = alerts.OnlyClicks()
-        self._look_alikes = alerts.LookAlikes()
-        self._other_scale = alerts.OtherScale()
-        self._out_of_reach = alerts.OutOfReach()
-
+    config = _part("config")
     encoder = _part("encoder")
     head = _part("head")
     policy = _part("policy")
     schedule = _part("schedule")
 
-    @property
-    def bandit(self) -> Bandit:
-        """The bandit within. Read it, but teach it only through the agent, which keeps the log."""
-        return self._logged.bandit
+    def __init__(
+        self, arms: Arms, config: Config | str | None = None, seed: int | None = None, **own: Any
+    ) -> None:
+        config = as_config(DEFAULT_PRESET if config is None else config)
+        records = parts.identify(config, own)  # as they were given, before any use
+        bandit = Bandit(arms, config, seed, **own)
+        log = Log()
+        log.set(
+            config=config.model_dump(mode="json"),
+            seed=bandit.seed,
+            parts=records,
+            parts_get_seeds=True,
+            encoder=storage.new_encoder_name(),
+            arms=bandit.descriptions,
+            anchors=bandit.anchors,
+            exploration=bandit.rng.bit_generator.state,
+        )
+        snapshot.store_embeddings(bandit, log)
+        self._start(bandit, log)
 
-    @property
-    def config(self) -> Config:
-        return self.bandit.config
+    def _start(self, bandit: Bandit, log: Log) -> Self:
+        self.bandit = bandit
+        self._log = log
+        self._calls = Calls()
+        self._folder_lock = ExitStack()
+        self._prefetched: dict[str, Floats] = {}  # embeddings of texts to come
+        self._look_alikes = LookAlikes()
+        return self
 
-    @property
-    def seed(self) -> int:
-        return self.bandit.seed
-
-    @property
-    def lock(self) -> threading.RLock:
-        return self._log.lock
-
-    @property
-    def arms(self) -> list[str]:
-        with self._log.locked():
-            return list(self._log.state["arms"])
-
-    @property
-    def pending(self) -> list[Id]:
-        """The ids of decisions that still wait for a reward, oldest first."""
-        with self._log.locked():
-            return [entry.decision.id for entry in self._log.entries.values() if entry.pending]
-
-    @property
-    def phases(self) -> list[Phase]:
-        with self._log.locked():
-            return list(self._log.phases.values())
-
-    @property
-    def tunings(self) -> list[dict[str, float]]:
-        """The settings that the head has chosen, each with the count of samples it came `after`."""
-        return [dict(tuning) for tuning in self._log.state["tunings"]]
-
-    @property
-    def parts(self) -> dict[str, dict[str, Any]]:
-        """The name, options and source hash of each part that is not the stock one."""
-        return dict(self._log.state["parts"])
-
-    @property
-    def _log(self) -> Log:
-        return self._logged.log
-
-    def embed(self, texts: str | Iterable[str]) -> Floats:
-        """One row per text, as the head sees it."""
-        with self._log.locked():
-            return self.bandit.embed(as_texts(texts))
+    # Deciding
 
     @overload
-    def act(  # type: ignore[overload-overlap]
-        self,
-        text: str,
-        id: Id | None = None,
-        allowed: Allowed = None,
-        *,
-        precision: float | None = None,
-        costs: Costs = None,
-    ) -> Decision: ...
+    def act(self, text: str, *args: Any, **options: Any) -> Decision: ...
     @overload
-    def act(
-        self,
-        text: Iterable[str],
-        id: Iterable[Id] | None = None,
-        allowed: Allowed = None,
-        *,
-        precision: float | None = None,
-        costs: Costs = None,
-    ) -> list[Decision]: ...
+    def act(self, text: Iterable[str], *args: Any, **options: Any) -> list[Decision]: ...
     @atomic
     def act(
         self,
-        text: Any,
-        id: Any = None,
-        allowed: Any = None,
+        text: str | Iterable[str],
+        id: Id | Iterable[Id] | None = None,
+        allowed: Allowed = None,
         *,
         precision: float | None = None,
         costs: Costs = None,
     ) -> Decision | list[Decision]:
         """Pick an arm for a text, or one for each of many. Each text gets its own draw.
 
-        Decisions marked `sure` are to earn `precision` on average. `costs` are prices by arm, which
+        A decision is `sure` if its confidence reaches `precision`. `costs` are prices by arm, which
         are taken off the expected rewards for this choice, and never learned.
         """
         log = self._log
         texts = as_texts(text)
         ids = log.fresh_ids(len(texts)) if id is None else as_ids(id)
         same_length(texts=texts, ids=ids)
-        prices = choices.prices_of(costs, self.arms)
-        threshold = None if precision is None else self._threshold(precision)
-        masks = self._new_requests(ids, texts, choices.allowed_per_text(allowed, texts, self.arms))
-        new_texts = [texts[row] for row in masks]
-        embeddings = self._embed_missing(new_texts, map(self._prefetched.get, new_texts))
-        self._look_alikes.check(new_texts, embeddings, self.encoder)
-        self._only_clicks.check(len(log.entries) + 1)
-
-        self.bandit.rng.bit_generator.state = log.state["exploration"]
-        beliefs = self._logged.beliefs(embeddings)
-        for row, embedding, belief in zip(masks, embeddings, beliefs, strict=True):
-            decision = self._decide(ids[row], texts[row], belief, masks[row], prices)
-            if threshold is not None:
-                is_sure = decision.confidence is not None and decision.confidence >= threshold
-                decision = replace(decision, sure=is_sure)
-            held = compact(embedding)
-            log.put_entry(Entry(decision, True, held, sampled=log.state["sampled"]))
-        log.set(exploration=self.bandit.rng.bit_generator.state)
-        decisions = [replace(log.find(id).decision, reward=None, right_arm=None) for id in ids]
+        prices = choices.prices_of(costs, log)
+        if precision is not None:
+            precision = choices.as_number(precision, "precision")
+        requests = deciding.new_requests(log, ids, texts, allowed)
+        if requests:
+            self._assume_silent_rewards()
+            new_texts = [request.text for request in requests]
+            prefetched = map(self._prefetched.get, new_texts)
+            embeddings = np.array(self._embed_missing(new_texts, prefetched), float)
+            self._look_alikes.check(new_texts, embeddings, self.encoder)
+            deciding.decide(self.bandit, log, requests, embeddings, prices, precision)
+        decisions = [log.decision(log.find(id)) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
+
+    # Learning
 
     @atomic
     def observe(
         self,
         id: Id | Iterable[Id],
-        reward: float | Iterable[float],
+        reward: Reward | Iterable[Reward],
         train: bool = True,
         *,
         revise: bool = False,
     ) -> None:
         """Learn from the reward of one decision or of many. One bad reward rejects them all.
 
-        With `revise`, a reward replaces an earlier one, as if it had been the reward all along.
+        A reward is a number, or a dict of arm: number if several arms were shown. With `revise`,
+        it replaces an earlier one as if it had been the reward all along, and None withdraws that.
         """
-        self._observe(as_ids(id), as_rewards(reward, self.config), train, revise)
+        log = self._log
+        ids = as_ids(id)
+        is_one_dict = isinstance(reward, Mapping) and np.ndim(id) == 0  # type: ignore[arg-type]
+        reported = [reward] if is_one_dict else as_list(reward)
+        same_length(ids=ids, rewards=reported)
+        embeddings = self._embeddings_of([log.find(id) for id in ids])
+        for each, value, embedding in zip(ids, reported, embeddings, strict=True):
+            entry = log.find(each)
+            if value is None and revise:
+                log.withdraw(entry._replace(pending=entry.pending or bool(entry.samples)))
+                continue
+            rewards = feedback.by_arm(self.bandit, log, entry, value)
+            if feedback.is_news(log, entry, rewards, revise):
+                self._record_reward(entry, embedding, rewards)
+        self._digest(train)
 
     @atomic
     def observe_overdue(
         self, older_than: float | timedelta, reward: float = 0.0, train: bool = True
     ) -> list[Id]:
-        """Give `reward` to each decision that has waited this many seconds. Returns their ids."""
+        """Assume `reward` for decisions that have waited this many seconds. Returns their ids."""
         seconds = older_than
         if isinstance(older_than, timedelta | np.timedelta64):
             seconds = pd.Timedelta(older_than).total_seconds()
         if not (isinstance(seconds, int | float | np.number) and seconds >= 0):
             raise BanditError(f"older_than takes seconds or a timedelta, not {older_than!r:.40}.")
-        deadline = time.time() - seconds
-        waiting = [entry.decision for entry in self._log.entries.values() if entry.pending]
-        ids = [decision.id for decision in waiting if (decision.time or 0) <= deadline]
-        self._observe(ids, as_rewards([reward], self.config) * len(ids), train)
-        return ids
+        (reward,) = as_rewards([reward], self.config)
+        entries = self._log.entries(
+            "pending AND ifnull(time, 0) <= ?", time.time() - float(seconds)
+        )
+        for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
+            self._record_reward(entry, embedding, {entry.arm: reward}, assumed="overdue")
+        self._digest(train)
+        return [entry.id for entry in entries]
 
     @atomic
     def correct(self, id: Id | Iterable[Id], arm: str | Iterable[str], train: bool = True) -> None:
-        """Tell the right arm: it earns 1, and the chosen one, if another, 0. Overrules a reward."""
+        """Tell the right arm. It earns a good reward, and the chosen one, if another, a bad one."""
         ids = as_ids(id)
-        arms = known_arms(arm, self.bandit.descriptions)
+        arms = known_arms(arm, self._log.every_arm())
         same_length(ids=ids, arms=arms)
-        corrected = []
-        for each, right_arm in dict(zip(ids, arms, strict=True)).items():
-            decision = self._log.find(each).decision
-            if decision.right_arm != right_arm:
-                reward = float(decision.arm == right_arm)
-                corrected.append(replace(decision, reward=reward, right_arm=right_arm))
-        if corrected:
-            self._other_scale.check(self._log, "correct")
-            self._record_outcomes(corrected)
-            self._tune_and_train(train)
-
-    @atomic
-    def expire(self, ids: Id | Iterable[Id]) -> None:
-        """Give up on these decisions' rewards. They stay in the history."""
-        for id in as_ids(ids, ordered=False):
-            self._log.put_entry(self._log.find(id)._replace(pending=False, embedding=None))
-
-    @atomic
-    def forget(self, ids: Id | Iterable[Id] = (), *, texts: str | Iterable[str] = ()) -> None:
-        """Erase these decisions, and all that the agent holds of these `texts`."""
-        self._recount_clicks_if_undone()
-        dropped = self._logged.forget(as_ids(ids, ordered=False), {*as_texts(texts, ordered=False)})
-        for text in dropped:
-            self._prefetched.pop(text, None)
-        if hasattr(self.encoder, "forget"):
-            self.encoder.forget(dropped)
-        self._look_alikes.clear()
-        self._only_clicks.recount(self._log)
-
-    @atomic
-    def train(self, force: bool = False) -> Phase | None:
-        """Do what `train=False` held back. With `force`, run a training phase in any case."""
-        return self._tune_and_train(True, force)
+        right_arms = dict(zip(ids, arms, strict=True))
+        entries = map(self._log.find, right_arms)
+        changed = [entry for entry in entries if entry.right_arm != right_arms[entry.id]]
+        self._record_corrections([each._replace(right_arm=right_arms[each.id]) for each in changed])
+        self._digest(train)
 
     @atomic
     def learn(
@@ -305,142 +237,267 @@ class NeuralLinear:
         embeddings = self.bandit.embed(texts)
         self._look_alikes.check(texts, embeddings, self.encoder)
         for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
-            self._logged.learn(text, self._logged.implied_rewards(arm, reward), embedding)
-        self._tune_and_train(train)
+            implied = feedback.implied(self.bandit, self._log, arm, reward)
+            self._learn(Lesson(None, text, implied, embedding, heard=reward))
+        self._digest(train)
 
     @atomic
     def learn_labels(self, texts: Iterable[str], arms: Iterable[str], train: bool = True) -> None:
-        """Warm start from known answers: the right arm earns 1, and its closest rivals 0."""
-        names = self.arms
+        """Warm start from answers. The right arm earns a good reward, and its rivals a bad one."""
         texts = as_texts(texts)
-        labels = known_arms(arms, names)
+        labels = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=labels)
-        self._other_scale.check(self._log, "learn_labels")
         embeddings = self.bandit.embed(texts)
         self._look_alikes.check(texts, embeddings, self.encoder)
-        for text, label, embedding in zip(texts, labels, embeddings, strict=True):
-            best_first = np.argsort(-self._logged.means(embedding), kind="stable")
-            rivals = [names[arm] for arm in best_first if names[arm] != label][:RIVALS]
-            self._logged.learn(text, dict.fromkeys(rivals, 0.0) | {label: 1.0}, embedding)
-        self._tune_and_train(train)
+        # The rivals depend on what was learned before, so a file sorted by label must be shuffled.
+        # Sorting by a checksum does that, and gives the same order however the file was sorted.
+        checksums = [zlib.crc32(text.encode()) for text in texts]
+        for row in np.argsort(checksums, kind="stable"):
+            rewards = feedback.of_label(self.bandit, self._log, embeddings[row], labels[row])
+            self._learn(Lesson(None, texts[row], rewards, embeddings[row], is_verdict=True))
+        self._digest(train)
 
+    @atomic
+    def train(self, force: bool = False) -> Phase | None:
+        """Do what `train=False` held back. With `force`, run a training phase in any case."""
+        snapshot.tune(self.bandit, self._log)
+        with snapshot.storing_memory(self.schedule, self._log):
+            is_due = force or self.bandit.due()
+        if not is_due:
+            return None
+        self._prefetched = {}
+        try:
+            return snapshot.train(self.bandit, self._log)
+        except Exception:  # the phase has undone itself, and the rewards that came before it stay
+            commit(self._log)
+            raise
+
+    def _record_reward(
+        self, entry: Entry, embedding: Floats, rewards: Rewards, assumed: str | None = None
+    ) -> None:
+        reward = rewards.get(entry.arm)
+        if reward is not None:
+            rewards = feedback.implied(self.bandit, self._log, entry.arm, reward) | rewards
+        heard = None if assumed == "silence" else reward
+        lesson = Lesson(None, entry.text, rewards, embedding, heard)
+        self._record(entry._replace(reward=reward, right_arm=None), [lesson], assumed)
+
+    def _record_corrections(self, entries: list[Entry]) -> None:
+        for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
+            lessons = feedback.of_correction(self.bandit, self._log, entry, embedding)
+            self._record(entry._replace(reward=lessons[0].rewards[entry.arm]), lessons)
+
+    def _record(self, entry: Entry, lessons: list[Lesson], assumed: str | None = None) -> None:
+        """Store what came of a decision. These lessons replace any that it has taught before."""
+        log = self._log
+        keys = []
+        for lesson, earlier in zip(lessons, log.lessons_of(entry), strict=False):
+            log.put_lesson(lesson, key=earlier.key)
+            log.is_stale |= lesson.rewards != earlier.rewards
+            keys.append(earlier.key)
+        log.drop_lessons(entry.samples[len(keys) :])
+        keys += [self._learn(lesson) for lesson in lessons[len(keys) :]]
+        if entry.assumed or not entry.samples:  # a revision keeps the first reward's delay
+            entry = entry._replace(delay=log.state["decided"] - entry.key)
+        is_waiting = assumed == "silence"
+        log.put_entry(entry, samples=keys, embedding=None, pending=is_waiting, assumed=assumed)
+
+    def _learn(self, lesson: Lesson) -> int:
+        """Add a sample to the log and to the bandit. Returns its key."""
+        log = self._log
+        if hasattr(self.schedule, "watch"):  # it must see the errors of a head that fits the log
+            snapshot.refit_if_stale(self.bandit, log)
+        key = log.count("sampled")
+        log.put_lesson(lesson, key=key)
+        sample = Sample(lesson.text, lesson.rewards, compact(lesson.embedding))
+        if not log.is_stale:  # otherwise the refit will find it in the log
+            with snapshot.storing_memory(self.schedule, log):
+                self.bandit.learn(sample)
+        snapshot.judge_last_phase(self.bandit, log, sample)
+        return key
+
+    def _assume_silent_rewards(self) -> None:
+        reward, entries = silence.silent_decisions(self._log)
+        for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
+            self._record_reward(entry, embedding, {entry.arm: reward}, assumed="silence")
+
+    def _digest(self, train: bool) -> None:
+        """What follows any change to the rewards."""
+        log = self._log
+        scale.follow_rewards(log)
+        silence.withdraw_if_refuted(log)
+        if log.is_stale:  # the confidence rests on rewards that have changed
+            log.set(confidence=None, calibration_due=None)
+        snapshot.refit_if_stale(self.bandit, log)
+        if train:
+            self.train()
+
+    # Changing and erasing
+
+    @property
+    def arms(self) -> list[str]:
+        return self.bandit.arms
+
+    @arms.setter
+    @atomic
+    def arms(self, arms: Arms) -> None:
+        """Add, remove and describe arms. One that stays keeps its description unless given one."""
+        present = self.bandit.descriptions
+        asked = as_arms(arms, self.config, known=present)
+        refuse_look_alike_arms(asked.keys() - present.keys(), asked.keys() & present.keys())
+        if list(asked.items()) != list(present.items()):
+            edits.set_arms(self.bandit, self._log, asked)
+
+    @atomic
+    def add_arm(self, name: str, description: str | None = None) -> None:
+        as_arms([*self.arms, name], self.config)  # refuses a second one of that name
+        self.arms = dict.fromkeys(self.arms) | {name: description}
+
+    @atomic
+    def remove_arm(self, name: str) -> None:
+        """Stop offering an arm. Its late rewards are still recorded, and count if it returns."""
+        (name,) = known_arms([name], self.arms)
+        if self.arms == [name]:
+            raise BanditError(f"Cannot remove {name!r}: it is the only arm.")
+        self.arms = [arm for arm in self.arms if arm != name]
+
+    @atomic
+    def rename_arm(self, old: str, new: str) -> None:
+        """Keeps the arm's description, beliefs and history. If `new` exists, it takes them over."""
+        (old,) = known_arms([old], self._log.every_arm())
+        (new,) = as_arms([new], self.config)
+        if old == new:
+            return
+        if new not in self.arms:
+            refuse_look_alike_arms([new], set(self.arms) - {old})
+        edits.rename(self.bandit, self._log, old, new)
+        # A choice that was corrected from one of two merged arms to the other is now right.
+        self._record_corrections(self._log.entries("right_arm = arm AND arm = ?", new))
+        self._digest(train=False)
+
+    @atomic
+    def expire(self, ids: Id | Iterable[Id]) -> None:
+        """Give up on these decisions' rewards. They stay in the history."""
+        for entry in [self._log.find(id) for id in as_ids(ids, ordered=False)]:
+            self._log.put_entry(entry, pending=False, embedding=None)
+
+    @atomic
+    def forget(self, ids: Id | Iterable[Id] = (), *, texts: str | Iterable[str] = ()) -> None:
+        """Erase these decisions, and all that the agent holds of these `texts`."""
+        n_tunings = len(self.tunings)
+        dropped = edits.forget(self._log, as_ids(ids, False), set(as_texts(texts, False)))
+        self._digest(train=False)
+        if len(self.tunings) < n_tunings and self.bandit.settings:
+            snapshot.store_tuning(self.bandit, self._log)
+        self._prefetched = {}
+        self._look_alikes.clear()
+        if hasattr(self.encoder, "forget"):
+            self.encoder.forget(list(dropped))
+
+    @atomic
+    def _replace(self, role: str, part: Any) -> None:
+        encoder = self.encoder
+        if role == "config":
+            replacing.replace_config(self.bandit, self._log, as_config(part))
+        elif part is not encoder or role != "encoder":
+            replacing.replace_parts(self.bandit, self._log, {role: part})
+        snapshot.tune(self.bandit, self._log)
+        if self.encoder is encoder:
+            return
+        self._prefetched = {}
+        self._look_alikes.clear()
+        if self._folder:
+            storage.write_encoder(self._folder, self._log, self._storable_encoder())
+            commit(self._log)
+            storage.tidy(self._folder, self._log)
+
+    # Reading
+
+    @property
+    def seed(self) -> int:
+        return self.bandit.seed
+
+    @property
+    def lock(self) -> threading.RLock:
+        return self._calls.lock
+
+    @property
+    @atomic
+    def pending(self) -> list[Id]:
+        """The ids of decisions that still wait for a real reward, oldest first."""
+        return [entry.id for entry in self._log.entries("pending")]
+
+    @property
+    def phases(self) -> list[Phase]:
+        return list(self.bandit.phases)
+
+    @property
+    def tunings(self) -> list[dict[str, float]]:
+        """The settings that the head has chosen, each with the count of samples it came `after`."""
+        return [dict(tuning) for tuning in self._log.state["tunings"]]
+
+    @property
+    def parts(self) -> dict[str, dict[str, Any]]:
+        """The name, options and source hash of each part that is not the stock one."""
+        return dict(self._log.state["parts"])
+
+    @atomic
+    def history(self) -> pd.DataFrame:
+        """A row per decision. The reward is NaN until one has come or has been assumed."""
+        return self._log.history()
+
+    @atomic
     def predict(
         self, texts: str | Iterable[str], allowed: Allowed = None, *, costs: Costs = None
     ) -> pd.DataFrame:
         """A row per text and arm: the expected reward, its sd, and the chance of being picked."""
         texts = as_texts(texts, ordered=False)
-        with self._log.locked():
-            arms = self.arms
-            offers = choices.allowed_per_text(allowed, texts, arms)
-            masks = [choices.mask_of(offer, arms) for offer in offers]
-            beliefs = self._logged.beliefs(self.bandit.embed(texts), with_sd=True)
-            prices = choices.prices_of(costs, arms)
-            net = [choices.net_of(belief, prices) for belief in beliefs]
-            chances = choices.chance_table(self.policy, net, masks, len(self._log.samples))
-        return pd.DataFrame(
-            {
-                "text": [text for text in texts for _ in arms],
-                "arm": arms * len(texts),
-                "mean": np.ravel([belief.mean for belief in beliefs]),
-                "sd": np.ravel([belief.sd for belief in beliefs]),
-                "probability": chances.ravel(),
-            }
-        )
+        return deciding.predict(self.bandit, self._log, texts, allowed, costs)
 
+    @atomic
     def explain(self, id: Id, n: int = 5) -> pd.DataFrame:
         """The `n` most similar rewarded texts that the agent knew when it made this decision."""
-        (id,) = as_ids([id])
         if not (isinstance(n, int | np.integer) and n > 0):
             raise BanditError(f"n is a number of texts, from 1 up, not {n!r:.40}.")
-        with self._log.locked():
-            text = self._log.find(id).decision.text
-            (embedding,) = self._embed_missing([text], [self._log.embedding(id)])
-            return explanation.explain(self._log, id, embedding, n)
-
-    def history(self) -> pd.DataFrame:
-        """A row per decision. The reward is NaN while pending, and once expired."""
-        with self._log.locked():
-            return self._log.table()
+        entry = self._log.find(*as_ids([id]))
+        return explanation.explain(self._log, entry, self._embeddings_of([entry])[0], n)
 
     @atomic
-    def add_arm(self, name: str, description: str | None = None) -> None:
-        as_arms([*self.arms, name], self.config)  # refuses a second one of that name
-        added = as_arms({name: description}, self.config)
-        self._logged.set_arms(self.bandit.descriptions | added)
-        self._log.mark_added(*added)
+    def embed(self, texts: str | Iterable[str]) -> Floats:
+        """One row per text, as the head sees it."""
+        return self.bandit.embed(as_texts(texts))
 
     @atomic
-    def remove_arm(self, name: str) -> None:
-        """Stop offering an arm. Its late rewards are still recorded, and count if it returns."""
-        descriptions = dict(self.bandit.descriptions)
-        (name,) = known_arms([name], descriptions)
-        if len(descriptions) == 1:
-            raise BanditError(f"Cannot remove {name!r}: it is the only arm.")
-        del descriptions[name]
-        self._log.set(removed=[*self._log.state["removed"], name])
-        self._logged.set_arms(descriptions)
-
-    @atomic
-    def rename_arm(self, old: str, new: str) -> None:
-        """Keeps the arm's description, beliefs and history. If `new` exists, it takes them over."""
-        log = self._log
-        descriptions = dict(self.bandit.descriptions)
-        (old,) = known_arms([old], [*descriptions, *log.state["removed"]])
-        (new,) = as_arms([new], self.config)
-        if old == new:
-            return
-        log.rename(old, new)
-        log.mark_added(new)
-        self._logged.rename_output(old, new)
-        if new in descriptions:
-            descriptions.pop(old, None)
-        renamed = {new if arm == old else arm: text for arm, text in descriptions.items()}
-        self._logged.set_arms(renamed)
-        # A choice that was corrected from one of two merged arms to the other is now right.
-        decisions = [entry.decision for entry in log.entries.values()]
-        now_right = [each for each in decisions if each.right_arm == each.arm and each.reward != 1]
-        self._record_outcomes([replace(decision, reward=1.0) for decision in now_right])
-
     def prefetch(self, texts: Sequence[str]) -> int:
         """Embed in bulk the first of these coming texts, up to the next phase. Returns how many."""
-        with self._log.locked():
-            if hasattr(self.schedule, "watch"):  # nobody knows when its next phase is
-                count = BLIND_LOOKAHEAD
-            else:
-                counts = range(1, min(len(texts), LOOKAHEAD))
-                count = next((ahead for ahead in counts if self.bandit.due(ahead)), LOOKAHEAD)
-            coming = as_texts(texts[:count])
-            if self.config.trains and hasattr(self.encoder, "keep"):
-                self.encoder.keep(coming)
-            self._prefetched = dict(zip(coming, self.bandit.embed(coming), strict=True))
-            return len(coming)
+        if hasattr(self.schedule, "watch"):  # nobody knows when its next phase is
+            count = BLIND_LOOKAHEAD
+        else:
+            counts = range(1, min(len(texts), LOOKAHEAD))
+            count = next((ahead for ahead in counts if self.bandit.due(ahead)), LOOKAHEAD)
+        coming = as_texts(texts[:count])
+        if self.config.trains and hasattr(self.encoder, "keep"):
+            self.encoder.keep(coming)
+        self._prefetched = dict(zip(coming, self.bandit.embed(coming), strict=True))
+        return len(coming)
 
-    def save(self, folder: Folder) -> None:
-        """Store the whole agent. A crash on the way leaves the folder's earlier agent intact."""
-        path = Path(folder)
-        with self._log.locked():
-            if self._store and self._store.is_open_in(path):
-                return
-            storage.refuse_foreign_files(path)
-            with storage.exclusive(path, writing=True), closing(storage.Store(path)) as store:
-                store.save(self._log, self._storable_encoder())
+    @atomic
+    def _chances(self, embeddings: Floats, masks: list[Mask]) -> Floats:
+        """For `evaluate`: the chance of picking each arm, (texts, arms)."""
+        return choices.chance_table(self.bandit, self.bandit.beliefs(embeddings), masks)
 
-    @classmethod
-    def load(
-        cls,
-        folder: Folder,
-        *,
-        device: str | None = None,
-        head: Head | None = None,
-        policy: Policy | None = None,
-        schedule: Schedule | None = None,
-        encoder: Encoder | None = None,
-    ) -> Self:
-        """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
-        own = {"head": head, "policy": policy, "schedule": schedule, "encoder": encoder}
-        with storage.exclusive(Path(folder)):
-            stored = restore.read(Path(folder), own, device, restore.Request())
-        return cls._from_stored(stored)
+    def _embeddings_of(self, entries: list[Entry]) -> list[Floats]:
+        texts = [entry.text for entry in entries]
+        return self._embed_missing(texts, map(self._log.embedding, entries))
+
+    def _embed_missing(self, texts: list[str], known: Iterable[Floats | None]) -> list[Floats]:
+        """The embeddings of texts. Those that are `known` already are not made again."""
+        rows = list(known)
+        missing = [text for text, row in zip(texts, rows, strict=True) if row is None]
+        fresh = iter(self.bandit.embed(missing))
+        return [next(fresh) if row is None else row for row in rows]
+
+    # Storing
 
     @classmethod
     def open(
@@ -454,31 +511,45 @@ class NeuralLinear:
         **own: Any,
     ) -> Self:
         """An agent whose every call is on disk when it returns. Given arms, it may be a new one."""
-        path = Path(folder)
-        request = restore.Request(arms, None if config is None else as_config(config), seed)
-        storage.refuse_foreign_files(path)
-        if arms is None and not storage.holds_agent(path):
+        path = Path(folder).resolve()
+        if not storage.holds_agent(path) and arms is None:
             raise BanditError(f"There is no saved agent in {folder}. Pass `arms` to create one.")
-        with storage.exclusive(path, writing=True), ExitStack() as on_error:
-            store = on_error.enter_context(closing(storage.Store(path)))
-            is_new = not storage.holds_agent(path)
-            if is_new and arms is not None:
-                config = request.config or Config()
-                agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
+        with storage.taking_turns(path, writing=True), ExitStack() as held:
+            held.enter_context(storage.only_writer(path))
+            if arms is None or storage.holds_agent(path):
+                request = restore.Request(arms, config, seed)
+                agent = cls.__new__(cls)._start(*restore.restore(path, own, device, request))
             else:
-                agent = cls._from_stored(restore.read(path, own, device, request))
-            if is_new or storage.manifest(path)["format"] < storage.FORMAT:
-                store.save(agent._log, agent._storable_encoder())
-            store.attach(agent._log)
-            agent._store = store
-            on_error.pop_all()
+                config = as_config(config or DEFAULT_PRESET)
+                agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
+            storage.move_log_to(path, agent._log, agent._storable_encoder())
+            agent._folder_lock = held.pop_all()
         return agent
 
+    @classmethod
+    def load(cls, folder: Folder, *, device: str | None = None, **own: Any) -> Self:
+        """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
+        with storage.taking_turns(Path(folder)):
+            stored = restore.restore(Path(folder), own, device, restore.Request())
+        return cls.__new__(cls)._start(*stored)
+
+    @atomic
+    def save(self, folder: Folder) -> None:
+        """Store the whole agent. A crash on the way leaves the folder's earlier agent intact."""
+        path = Path(folder).resolve()
+        if path == self._folder:
+            return
+        replaces_agent = storage.holds_agent(path)
+        with storage.taking_turns(path, writing=True), storage.only_writer(path):
+            if replaces_agent:
+                formats.read(path)  # a damaged one may be worth something, so it is not replaced
+            storage.write(path, self._log, self._storable_encoder())
+
     def close(self) -> None:
-        """Let go of an opened folder, so that another may open it. Nothing is left to write."""
-        with self._log.locked():
-            if self._store:
-                self._store.close()
+        """Let go of an opened folder, so that another may open it. The agent can still be read."""
+        with self.lock, self._folder_lock:
+            if self._folder:
+                storage.move_log_to_memory(self._log)
 
     def __enter__(self) -> Self:
         return self
@@ -487,146 +558,14 @@ class NeuralLinear:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_store": None}
+        return vars(self) | {"_folder_lock": ExitStack()}
 
-    @classmethod
-    def _from_stored(cls, stored: restore.Stored) -> Self:
-        agent = stored.make(cls)
-        stored.restore(agent._logged)
-        agent._only_clicks.recount(agent._log)
-        return agent
-
-    def _chances(self, embeddings: Floats, masks: list[Mask]) -> Floats:
-        """For `evaluate`: the chance of picking each arm, (texts, arms)."""
-        beliefs = self._logged.beliefs(embeddings)
-        return choices.chance_table(self.policy, beliefs, masks, len(self._log.samples))
-
-    def _new_requests(self, ids: list[Id], texts: list[str], offers: list[Any]) -> dict[int, Mask]:
-        """The allowed arms of each request, by position. Repeats of earlier ones are left out."""
-        arms = self.bandit.descriptions
-        masks = {}
-        seen = set()
-        for row, (id, text, offer) in enumerate(zip(ids, texts, offers, strict=True)):
-            if id in seen:
-                raise BanditError(f"The id {id!r} is taken by another decision.")
-            seen.add(id)
-            if id in self._log.numbers:
-                choices.check_repeat(self._log, id, text, offer)
-            else:
-                masks[row] = choices.mask_of(offer, arms)
-        return masks
-
-    def _threshold(self, precision: float) -> float:
-        """The confidence from which on a decision is sure."""
-        precision = choices.as_number(precision, "precision")
-        calibration = confidence.calibration(self._log)
-        if calibration is None:
-            return np.inf
-        self._out_of_reach.check(precision, calibration.highest)
-        return calibration.threshold(precision)
-
-    def _decide(self, id: Id, text: str, belief: Belief, mask: Mask, prices: Floats) -> Decision:
-        offer = tuple(compress(self.bandit.descriptions, mask.tolist()))
-        offer = self._offers.setdefault(offer, offer)
-        net = choices.net_of(belief, prices).among(mask)
-        uniforms = self.bandit.draw_uniforms()[mask]
-        arm, probability = choices.choose(self.policy, net, len(self._log.samples), uniforms)
-        best_first = np.argsort(-net.mean, kind="stable").tolist()
-
-        means = belief.mean[mask].tolist()
-        mean = means.pop(arm)
-        lead = mean - max(means, default=mean)
-        calibration = confidence.calibration(self._log)
-        return Decision(
-            id,
-            text,
-            allowed=offer,
-            arm=offer[arm],
-            probability=probability,
-            time=time.time(),
-            mean=mean,
-            ranking=tuple(offer[place] for place in best_first),
-            lead=lead,
-            confidence=calibration.confidence(mean, lead) if calibration else None,
-            cost=float(prices[mask][arm]),
-        )
-
-    def _observe(
-        self, ids: list[Id], rewards: list[float], train: bool, revise: bool = False
-    ) -> None:
-        rewarded = self._log.newly_rewarded(ids, rewards, revise)
-        if rewarded:
-            self._other_scale.check_new(rewards)
-            self._record_outcomes(rewarded)
-            # Decisions after the last one rewarded may be next in the caller's loop.
-            latest = max(self._log.numbers[decision.id] for decision in rewarded)
-            n_later = self._log.state["decided"] - latest
-            self._only_clicks.check(len(self._log.entries) - n_later)
-            self._tune_and_train(train)
-
-    def _record_outcomes(self, decisions: list[Decision]) -> None:
-        log = self._log
-        texts = [decision.text for decision in decisions]
-        embeddings = self._embed_missing(texts, [log.embedding(each.id) for each in decisions])
-        self._recount_clicks_if_undone()
-        are_new = [log.find(decision.id).decision.reward is None for decision in decisions]
-        for decision, embedding, is_new in zip(decisions, embeddings, are_new, strict=True):
-            self._only_clicks.count(decision, is_new)
-            self._logged.record_outcome(decision, embedding)
-        if not all(are_new):
-            confidence.refit(log)
-
-    def _recount_clicks_if_undone(self) -> None:
-        self._log.undo.insert(0, partial(self._only_clicks.recount, self._log))  # so it runs last
-
-    def _tune_and_train(self, train: bool, force: bool = False) -> Phase | None:
-        """What follows new rewards: the head tunes itself, and the encoder trains if it is due."""
-        if not train:
-            return None
-        self._logged.tune()
-        if not (force or self._logged.due()):
-            return None
-        self._prefetched = {}
-        return self._logged.train()
-
-    def _embed_missing(self, texts: list[str], known: Iterable[Floats | None]) -> Floats:
-        """The embeddings of texts. Those that are `known` already are not made again."""
-        rows = list(known)
-        missing = [row for row, embedding in enumerate(rows) if embedding is None]
-        fresh = self.bandit.embed([texts[row] for row in missing])
-        for row, embedding in zip(missing, fresh, strict=True):
-            rows[row] = embedding
-        return np.array(rows, dtype=float)
+    @property
+    def _folder(self) -> Path | None:
+        """Where the agent is open."""
+        path = self._log.database.path
+        return Path(path).parent if path else None
 
     def _storable_encoder(self) -> Any:
-        """The encoder, unless it is the user's own code."""
-        record = self.parts.get("encoder")
-        is_built_in = record is None or "config" in record
-        return self.encoder if is_built_in and hasattr(self.encoder, "save") else None
-
-    def _set_part(self, role: str, part: Any) -> None:
-        with self._log.locked():
-            self._replace_part(role, part)
-            if self._store and role == "encoder":
-                self._store.tidy(self._log)
-
-    @atomic
-    def _replace_part(self, role: str, part: Any) -> None:
-        if role == "encoder" and part is self.encoder:
-            return
-        parts.check(role, part)
-        if role == "schedule":
-            parts.check_can_train(part, self.config)
-        present = {each: getattr(self.bandit, each) for each in parts.METHODS}
-        parts.check_together(present | {role: part}, self.config)
-        parts.warn_of_unread_keys(role, part, self.config)
-        self._logged.set_part(role, part, records.record_of(role, part, self.config))
-        if role != "encoder":
-            return
-        self._prefetched = {}
-        self._look_alikes.clear()
-        if not restore.embeds_as_logged(part, self._log, self.config):
-            self._logged.change_embeddings()
-        self._log.set(encoder=None, encoders=None)  # the folders that hold the old one
-        if self._store and self._storable_encoder():
-            self._log.set(**self._store.write_encoder(part, earlier=[]))
+        is_ours = hasattr(self.encoder, "save") and not replacing.is_own(self._log, "encoder")
+        return self.encoder if is_ours else None

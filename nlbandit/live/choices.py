@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nlbandit.checks import Id, as_list, as_rewards, known_arms, same_length
-from nlbandit.config import ask
+from nlbandit.bandit import Bandit
+from nlbandit.checks import as_list, as_rewards, known_arms, same_length
 from nlbandit.errors import BanditError
+from nlbandit.live.database import Entry
 from nlbandit.live.log import Log
-from nlbandit.policy import Thompson, draws_scores, pick
+from nlbandit.policy import Thompson, checked_chances, checked_draw, draws_scores, pick
 from nlbandit.protocols import Belief, Floats, Mask, Policy
 from nlbandit.variants.quadrature import Scores
 
@@ -52,16 +53,18 @@ def as_number(value: Any, name: str) -> float:
     return number
 
 
-def prices_of(costs: Costs, arms: Sequence[str]) -> Floats:
-    """Each arm's cost. One that `costs` leaves out is free."""
-    prices = np.zeros(len(arms))
-    if costs is None:
-        return prices
-    if not hasattr(costs, "items"):
+def prices_of(costs: Costs, log: Log) -> Floats:
+    """Each arm's cost. One that `costs` leaves out is free, and a removed arm's is ignored."""
+    if not (costs is None or hasattr(costs, "items")):
         raise BanditError(f"costs must be a dict of arm: price, not {costs!r:.40}.")
-    for name, cost in costs.items():
-        (arm,) = known_arms([name], arms)
-        prices[arms.index(arm)] = as_number(cost, f"The cost of {arm!r}")
+    prices = dict.fromkeys(log.every_arm(), 0.0)
+    for name, cost in () if costs is None else costs.items():
+        (arm,) = known_arms([name], prices)
+        prices[arm] = as_number(cost, f"The cost of {arm!r}")
+    return np.array([prices[arm] for arm in log.state["arms"]])
+
+
+def charged(bandit: Bandit, log: Log, prices: Floats) -> Floats:
     return prices
 
 
@@ -70,17 +73,18 @@ def net_of(belief: Belief, prices: Floats) -> Belief:
     return belief._replace(mean=belief.mean - prices, draws=draws)
 
 
-def check_repeat(log: Log, id: Id, text: str, allowed: Iterable[str] | None) -> None:
+def check_repeat(log: Log, earlier: Entry, text: str, allowed: Iterable[str] | None) -> None:
     """A used id must come with the same request. Arms that have come or gone since do not count."""
-    earlier = log.find(id).decision
     if text != earlier.text:
-        raise BanditError(f"The id {id!r} is taken by another decision.")
+        raise BanditError(f"The id {earlier.id!r} is taken by another decision.")
     if allowed is None:
         return
     added = log.state.get("added", {})
-    unchanged = {arm for arm in log.state["arms"] if added.get(arm, 0) < log.numbers[id]}
-    if unchanged.intersection(map(str, allowed)) != unchanged.intersection(earlier.allowed):
-        raise BanditError(f"The id {id!r} is taken by a decision with other allowed arms.")
+    unchanged = {arm for arm in log.state["arms"] if added.get(arm, 0) < earlier.key}
+    if unchanged.intersection(map(str, allowed)) != unchanged.intersection(
+        log.offer(earlier.offer)
+    ):
+        raise BanditError(f"The id {earlier.id!r} is taken by a decision with other allowed arms.")
 
 
 def choose(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> tuple[int, float]:
@@ -93,23 +97,21 @@ def choose(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> 
 
 def chances_of(policy: Policy, belief: Belief, n_samples: int) -> Floats:
     if not draws_scores(policy, belief):
-        return ask.chances(policy, belief, n_samples)
+        return checked_chances(policy, belief, n_samples)
     if type(policy).draw is Thompson.draw:
         return Scores(belief.mean, *policy.student_t(belief)).chances()
     # A subclass draws in its own way, which no formula describes.
     n_arms = len(belief.mean)
     trials = np.random.default_rng(0).random((TRIALS, n_arms))
-    wins = np.bincount([ask.draw(policy, belief, row) for row in trials], minlength=n_arms)
+    wins = np.bincount([checked_draw(policy, belief, row) for row in trials], minlength=n_arms)
     return (wins + 1 / n_arms) / (TRIALS + 1)  # an arm that never won here may still be drawn
 
 
-def chance_table(
-    policy: Policy, beliefs: Sequence[Belief], masks: Sequence[Mask], n_samples: int
-) -> Floats:
+def chance_table(bandit: Bandit, beliefs: Sequence[Belief], masks: Sequence[Mask]) -> Floats:
     """The policy's chance of picking each arm, (texts, arms)."""
     table = np.zeros(np.shape(masks))
     for row, belief, mask in zip(table, beliefs, masks, strict=True):
-        row[mask] = chances_of(policy, belief.among(mask), n_samples)
+        row[mask] = chances_of(bandit.policy, belief.among(mask), len(bandit.samples))
     return table
 
 

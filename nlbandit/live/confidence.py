@@ -1,44 +1,65 @@
-"""Keep an agent's calibration fitted to its latest rewards. The log's state holds the fit."""
+"""A decision's confidence: the evidence for it, and a calibration on the latest rewards."""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
+from nlbandit.live.calibration import Calibration
 from nlbandit.live.log import Log
-from nlbandit.variants.calibration import Calibration
+from nlbandit.live.silence import UNANSWERED, patience
+from nlbandit.protocols import Floats
 
 FEWEST = 20  # rewarded decisions, below which there is no confidence
 WINDOW = 1000  # the latest ones, since an agent that learns outgrows its old record
-LONGEST_GAP = 50  # rewards between two fits
+LONGEST_GAP = 50  # samples between two fits
+NEIGHBOURS = 100  # the arm's latest texts, with which a new one is compared
+SEARCHED = 5000  # the latest samples, among which those are looked for
+
+
+def familiarity(samples: Sequence[Any], arm: str, embedding: Floats) -> float:
+    """The cosine similarity to the closest of the texts that this arm has lately learned from."""
+    latest = islice(reversed(samples), SEARCHED)
+    known = list(islice((each.embedding for each in latest if arm in each.rewards), NEIGHBOURS))
+    return float(cosines(np.array(known), embedding).max()) if known else 0.0
+
+
+def cosines(embeddings: Floats, embedding: Floats) -> Floats:
+    embedding = embedding.astype(embeddings.dtype)
+    lengths = np.sqrt(np.einsum("ij,ij->i", embeddings, embeddings) * (embedding @ embedding))
+    return (embeddings @ embedding / np.where(lengths, lengths, 1)).clip(-1, 1)
+
+
+def evidence(log: Log, mean: float, lead: float, familiarity: float) -> list[float]:
+    """In units of the rewards' scale, so that it stays true if they are revised to another."""
+    bad, good = log.state["scale"]
+    return [(mean - bad) / (good - bad), lead / (good - bad), familiarity]
 
 
 def calibration(log: Log) -> Calibration | None:
-    stored = log.state.get("calibration")
+    """The stored fit, renewed if it is due. Deleting `calibration_due` makes it so."""
+    if log.state["sampled"] >= log.state.get("calibration_due", 0):
+        _refit(log)
+    stored = log.state.get("confidence")
     return Calibration(**stored) if stored else None
 
 
-def count_reward(log: Log) -> None:
-    """Call it after each decision's first reward."""
-    rewards_to_wait = log.state.get("calibration_due", 1) - 1
-    if not rewards_to_wait:
-        log.set(calibrated_at=log.state["sampled"])
-        n_rewards = refit(log)
-        rewards_to_wait = min(1 + n_rewards // FEWEST, LONGEST_GAP)
-    log.set(calibration_due=rewards_to_wait)
-
-
-def refit(log: Log) -> int:
-    """Fit to the same decisions as last time, as they are now. Returns how many they are."""
-    last_sample = log.state.get("calibrated_at", 0)
-    rows: list[tuple[float | None, float, float | None]] = []
-    for entry in reversed(log.entries.values()):
-        decision = entry.decision
-        # A decision without a lead is from an earlier release, and so are all before it.
-        if decision.lead is None or len(rows) == WINDOW:
-            break
-        if entry.samples and entry.samples[0] <= last_sample:
-            rows.append((decision.mean, decision.lead, decision.reward))
+def _refit(log: Log) -> None:
+    run = log.database.run
+    latest = "FROM entries WHERE evidence IS NOT NULL AND reward IS NOT NULL AND key < ? "
+    latest += f"ORDER BY key DESC LIMIT {WINDOW}"
+    end = log.state["decided"] + 1
+    delays = [delay for (delay,) in run(f"SELECT delay {latest}", end) if delay is not None]
+    # Hits may come sooner than misses. So the record ends at the first decision whose reward may
+    # still be on its way.
+    waiting = f"SELECT min(key) FROM entries WHERE {UNANSWERED} AND key >= ?"
+    ((first_waiting,),) = run(waiting, end - patience(delays))
+    record = run(f"SELECT evidence, reward {latest}", first_waiting or end)
     fit = None
-    if len(rows) >= FEWEST:
-        table = np.array(rows)
-        fit = Calibration.fit(said=table[:, :2], rewards=table[:, 2])._asdict()
-    log.set(calibration=fit)
-    return len(rows)
+    if len(record) >= FEWEST:
+        said = np.array([json.loads(evidence) for evidence, _ in record])
+        fit = Calibration.fit(said, np.array([reward for _, reward in record]))._asdict()
+    gap = min(1 + len(record) // FEWEST, LONGEST_GAP)
+    log.set(confidence=fit, calibration_due=log.state["sampled"] + gap)

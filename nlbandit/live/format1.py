@@ -10,34 +10,31 @@ import numpy as np
 import safetensors.numpy
 import safetensors.torch
 
-from nlbandit.bandit import Sample
-from nlbandit.config import Config
 from nlbandit.errors import BanditError
-from nlbandit.head import BayesianHead
-from nlbandit.live.database import damaged
-from nlbandit.live.log import Array, Decision, Entry, Log, as_array, compact
-from nlbandit.live.storage import verify
-from nlbandit.trainer import Phase
+from nlbandit.live import storage
+from nlbandit.live.database import Array, Entry, Lesson, compact
+from nlbandit.live.log import Log
+from nlbandit.live.snapshot import as_arrays
 
 WRONG_ENCODER = "This encoder is not the one that the saved agent learned with"
 
 
 def read(folder: Path, manifest: dict[str, Any]) -> tuple[Log, Path | None]:
     """The log, still without embeddings, and the encoder's folder unless it was the user's own."""
-    if "state.json" not in manifest.get("sha256", ()):
-        raise damaged(folder, "agent.json names no state")
-    version = folder / str(manifest.get("state"))
-    verify(version, manifest["sha256"])
+    version = storage.subfolder(folder, manifest["state"])
+    storage.verify(version, manifest["sha256"])
     old = json.loads((version / "state.json").read_bytes())
     arrays = safetensors.numpy.load((version / "arrays.safetensors").read_bytes())
     weights = safetensors.torch.load((version / "weights.safetensors").read_bytes())
 
     log = Log()
-    log.arrays = {key: as_array(tensor) for key, tensor in weights.items()}
-    log.arrays |= {key: array for key, array in arrays.items() if key.startswith("head/")}
-    log.phases = {number: Phase(**phase) for number, phase in enumerate(old["phases"])}
-    for key in ("config", "seed", "arms", "anchors", "last_phase", "exploration"):
-        log.state[key] = old[key]
+    log.set_arrays("", as_arrays(weights))
+    of_head = [key for key in arrays if key.startswith("head/")]
+    log.set_arrays("head/", {key.removeprefix("head/"): arrays[key] for key in of_head})
+    for number, phase in enumerate(old["phases"]):
+        log.database.put("phases", [number, phase])
+    same_keys = ("config", "seed", "arms", "anchors", "last_phase", "exploration")
+    log.set(**{key: old[key] for key in same_keys})
     offered = {arm for offer in old["offers"] for arm in offer}
     rewarded = {arm for _, rewards in old["samples"] for arm in rewards}
     log.set(removed=sorted((offered | rewarded) - old["arms"].keys()))
@@ -51,26 +48,20 @@ def read(folder: Path, manifest: dict[str, Any]) -> tuple[Log, Path | None]:
     return log, None if "encoder" in old["own"] else version / "encoder"
 
 
-def embed(log: Log, encoder: Callable[[list[str]], Array], config: Config) -> None:
+def embed(log: Log, encoder: Callable[[list[str]], Array]) -> None:
     """Fill in the samples' embeddings, and hold them against what the stored head was fitted to."""
     descriptions = [*log.state["arms"].values(), *log.state["anchors"]]
     described = np.array(encoder(descriptions))
-    for text, embedding in zip(descriptions, described, strict=True):
-        log.arrays[f"description/{text}"] = compact(embedding)
-    texts = [sample.text for sample in log.samples.values()]
+    log.set_arrays("description/", dict(zip(descriptions, map(compact, described), strict=True)))
+    lessons = log.lessons()
+    texts = [lesson.text for lesson in lessons]
     embeddings = np.array(encoder(texts), dtype=float) if texts else described[:0]
-    for (number, sample), embedding in zip(list(log.samples.items()), embeddings, strict=True):
-        log.samples[number] = sample._replace(embedding=compact(embedding))
-    head = log.arrays_under("head/")
-    log.replace_arrays("head/", {})
-    if head and not _was_fitted_to(head, embeddings, log, config):
+    for lesson, embedding in zip(lessons, embeddings, strict=True):
+        log.put_lesson(lesson, embedding=embedding)
+    head = log.arrays("head/")
+    log.set_arrays("head/", {})
+    if head and not _was_fitted_to(head, embeddings, log):
         raise BanditError(f"{WRONG_ENCODER}.")
-
-
-def keep_stored_prior(head: Any, log: Log) -> None:
-    """With `prior_reward: null`, format 1 fixed the prior by the arms that it began with."""
-    if isinstance(head, BayesianHead):
-        head.stored_offset = log.state.get("prior_reward")
 
 
 def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None:
@@ -78,14 +69,15 @@ def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None
     texts = old["texts"]
     unclaimed: dict[tuple[int, str, float], deque[int]] = defaultdict(deque)
     for text, rewards in old["samples"]:
-        number = log.add_sample(Sample(texts[text], rewards, np.empty(0)))
+        number = log.count("sampled")
+        log.put_lesson(Lesson(number, texts[text], rewards, np.empty(0)))
         # Without `one_right_arm`, rewards for several arms came from a label and no decision.
         if len(rewards) == 1 or old["config"]["one_right_arm"]:
             for arm, reward in rewards.items():
                 unclaimed[text, arm, reward].append(number)
 
-    offers = [tuple(offer) for offer in old["offers"]]
-    held = dict(zip(old["held"], map(compact, held_embeddings), strict=True))
+    offers = [log.offer_key(offer) for offer in old["offers"]]
+    held = dict(zip(old["held"], held_embeddings, strict=True))
     pending = set(old["pending"])
     claimed: set[int] = set()
     for id, text, offer, arm, probability, reward in old["decisions"]:
@@ -94,21 +86,26 @@ def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None
             candidates.popleft()
         taught = (candidates[0],) if candidates else ()
         claimed.update(taught)
-        decision = Decision(id, texts[text], offers[offer], arm, probability, reward)
-        log.put_entry(Entry(decision, id in pending, held.get(id), taught))
+        entry = Entry(
+            log.count("decided"), id, texts[text], offers[offer], arm, probability, reward
+        )
+        log.put_entry(entry, pending=id in pending, embedding=held.get(id), samples=taught)
 
 
-def _was_fitted_to(head: dict[str, Array], embeddings: Array, log: Log, config: Config) -> bool:
+def _was_fitted_to(head: dict[str, Array], embeddings: Array, log: Log) -> bool:
     if head["priors"].shape[1] != embeddings.shape[1]:
         return False
+    lessons = log.lessons()
     for position, arm in enumerate(log.state["arms"]):
-        own = embeddings[[arm in sample.rewards for sample in log.samples.values()]]
+        own = embeddings[[arm in lesson.rewards for lesson in lessons]]
         if f"{position}/support" in head:  # a kernel arm holds its first text's embedding
             found = own[:1]
             stored = head[f"{position}/support"][:1]
         else:  # the diagonal of the precision
             found = np.square(own).sum(axis=0)
-            stored = np.square(head[f"{position}/root"]).sum(axis=0)[:-2] - config.eps
+            stored = (
+                np.square(head[f"{position}/root"]).sum(axis=0)[:-2] - log.state["config"]["eps"]
+            )
         tolerance = 0.1 * np.linalg.norm(stored) + 1e-6
         if found.shape == stored.shape and not np.linalg.norm(found - stored) <= tolerance:
             return False

@@ -1,131 +1,176 @@
 """The log: the decisions that an agent made, and the samples that its head is a fit to."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import islice
-from typing import Any, NamedTuple
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from functools import cache, partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from nlbandit.bandit import Sample
-from nlbandit.checks import Id, same_length
+from nlbandit.checks import Id
 from nlbandit.errors import BanditError, warn
-from nlbandit.live.transactions import Tables
-from nlbandit.trainer import Phase
+from nlbandit.live.database import Array, Database, Entry, Lesson
 
-Array = NDArray[Any]
-COLUMNS = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
-COLUMNS += ["confidence", "sure", "cost"]
+HISTORY = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
+HISTORY += ["confidence", "sure", "cost", "precision", "assumed"]
 SMALL_ID = 1000  # an integer id below this is taken for a mere count, and no secret
+NEW_STATE = {
+    "decided": 0,  # decisions so far, with the forgotten ones
+    "sampled": 0,  # likewise samples
+    "last_phase": 0,
+    "tuned": 0,  # how many rewards the head's settings rest on
+    "tunings": [],
+    "removed": [],
+    "retired": [],  # small forgotten ids, which are not to be handed out
+    "scale": [0.0, 1.0],  # a bad reward and a good one
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """`probability` is the chance that the policy had of picking `arm` for this text."""
+    """What `act` returns. `docs/service.md` explains each field."""
 
     id: Id
     text: str
     allowed: tuple[str, ...]
     arm: str
-    probability: float
+    probability: float  # the chance that the policy had of picking `arm`
     reward: float | None = None
     time: float | None = field(default=None, compare=False)  # seconds since 1970, UTC
     mean: float | None = None  # the chosen arm's expected reward
     ranking: tuple[str, ...] = ()  # the allowed arms, highest expected reward less cost first
     right_arm: str | None = None
-    lead: float | None = None  # of `mean` over the best other allowed arm's
-    confidence: float | None = None  # what decisions with such a mean and lead have earned
+    lead: float | None = None  # of `mean` over the best other arm's, allowed or not
+    confidence: float | None = None  # what decisions like this one have earned
     sure: bool | None = None  # None if no precision was asked for
     cost: float = 0.0  # the chosen arm's
 
 
-class Entry(NamedTuple):
-    decision: Decision
-    pending: bool = False
-    embedding: Array | None = None  # held while pending, until the encoder trains
-    samples: tuple[int, ...] = ()  # what it has taught: its own reward, then a correction
-    sampled: int | None = None  # the number of the latest sample when it was decided
+AS_STORED = {each.name for each in fields(Decision)} - {"allowed", "ranking", "reward", "right_arm"}
 
 
-def compact(embedding: Array) -> Array:
-    """A copy, in half the space if that loses nothing."""
-    with np.errstate(over="ignore"):
-        single = embedding.astype(np.float32)
-    return single if (single == embedding).all() else embedding.copy()
+class Log:
+    """All that an agent is, beyond its code.
 
+    `state` is a copy of the table of that name, for reading. `is_stale` says that the bandit no
+    longer fits the log, because something other than a new sample has changed.
+    """
 
-def as_array(tensor: Any) -> Array:
-    """NumPy has no bfloat16."""
-    half = tensor.is_floating_point() and tensor.element_size() < 4
-    return (tensor.float() if half else tensor).cpu().numpy()
+    def __init__(self, database: Database | None = None) -> None:
+        self.database = database or Database()
+        if database is None:
+            self.database.create_tables()
+        self.is_stale = False
+        self.must_scrub = False
+        self.undo: list[Callable[[], object]] = []  # what a rollback runs, last to first
+        self._read_state()
 
+    def begin(self) -> None:
+        self.undo = [partial(self._roll_back_tables, self.database.connection.total_changes)]
+        self.database.run("BEGIN")
 
-class Log(Tables):
-    """All that an agent is, beyond its code. `docs/formats.md` describes each table."""
+    def commit(self) -> None:
+        if self.database.connection.in_transaction:
+            self.database.run("COMMIT")
+        self.undo = []
+        if self.must_scrub:
+            self._scrub()
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.state: dict[str, Any] = {
-            "decided": 0,  # decisions so far, with the forgotten ones
-            "sampled": 0,  # likewise samples
-            "last_phase": 0,
-            "tuned": 0,  # how many rewards the head's settings rest on
-            "tunings": [],
-            "arms": {},
-            "removed": [],
-            "retired": [],  # small forgotten ids, which are not to be handed out
-        }
-        self.entries: dict[int, Entry] = {}
-        self.samples: dict[int, Sample] = {}
-        self.phases: dict[int, Phase] = {}
-        self.arrays: dict[str, Array] = {}
-        self.numbers: dict[Id, int] = {}  # each id's key in `entries`
+    def roll_back(self) -> None:
+        """Undo a call that did not commit. If this is cut short, it can be called again."""
+        while self.undo:
+            self.undo[-1]()
+            self.undo.pop()
 
     def set(self, **values: Any) -> None:
         """Change the state. None deletes a key."""
         for key, value in values.items():
-            self.put("state", key, value)
+            if value is None:
+                self.state.pop(key, None)
+                self.database.run("DELETE FROM state WHERE key = ?", key)
+            else:
+                self.state[key] = value
+                self.database.put("state", [key, value])
 
-    def arrays_under(self, prefix: str) -> dict[str, Array]:
-        found = [key for key in self.arrays if key.startswith(prefix)]
-        return {key.removeprefix(prefix): self.arrays[key] for key in found}
+    def count(self, counter: str) -> int:
+        """Add one to a counter in the state, and return it."""
+        self.set(**{counter: self.state[counter] + 1})
+        return int(self.state[counter])
 
-    def replace_arrays(self, prefix: str, arrays: dict[str, Array]) -> None:
-        for key in self.arrays_under(prefix).keys() - arrays.keys():
-            self.drop("arrays", prefix + key)
-        for key, array in arrays.items():
-            if self.arrays.get(prefix + key) is not array:
-                self.put("arrays", prefix + key, array)
+    def entries(self, where: str = "1", *parameters: Any) -> list[Entry]:
+        return [Entry(*row) for row in self.database.select("entries", where, *parameters)]
+
+    def get(self, id: Id) -> Entry | None:
+        return next(iter(self.entries("id = ?", json.dumps(id))), None)
 
     def find(self, id: Id) -> Entry:
-        if id not in self.numbers:
+        entry = self.get(id)
+        if entry is None:
             raise BanditError(f"Unknown decision id {id!r}.")
-        return self.entries[self.numbers[id]]
+        return entry
 
-    def embedding(self, id: Id) -> Array | None:
-        entry = self.find(id)
-        return self.samples[entry.samples[0]].embedding if entry.samples else entry.embedding
+    def put_entry(self, entry: Entry, **changes: Any) -> None:
+        self.database.put("entries", entry._replace(**changes))
 
-    def put_entry(self, entry: Entry) -> None:
-        if entry.decision.id not in self.numbers:
-            self.set(decided=self.state["decided"] + 1)
-            self.put("numbers", entry.decision.id, self.state["decided"])
-        self.put("entries", self.numbers[entry.decision.id], entry)
+    def lessons(self, where: str = "1", *parameters: Any) -> list[Lesson]:
+        return [Lesson(*row) for row in self.database.select("samples", where, *parameters)]
 
-    def add_sample(self, sample: Sample) -> int:
-        number: int = self.state["sampled"] + 1
-        self.set(sampled=number)
-        self.put("samples", number, sample)
-        return number
+    def lessons_of(self, entry: Entry) -> list[Lesson]:
+        return [lesson for key in entry.samples for lesson in self.lessons("key = ?", key)]
 
-    def drop_samples(self, numbers: Collection[int]) -> None:
-        trained_on = set(islice(self.samples, self.state["last_phase"]))
-        self.set(last_phase=len(trained_on.difference(numbers)))
-        for number in numbers:
-            self.drop("samples", number)
+    def put_lesson(self, lesson: Lesson, **changes: Any) -> None:
+        self.database.put("samples", lesson._replace(**changes))
+
+    def drop_lessons(self, keys: Sequence[int]) -> None:
+        if not keys:
+            return
+        first_keys = "SELECT key FROM samples ORDER BY key LIMIT ?"
+        trained_on = {key for (key,) in self.database.run(first_keys, self.state["last_phase"])}
+        self.set(last_phase=len(trained_on.difference(keys)))
+        for key in keys:
+            self.database.run("DELETE FROM samples WHERE key = ?", key)
+        self.is_stale = True
+
+    def withdraw(self, entry: Entry) -> None:
+        """Take back a decision's reward and any correction, as if none had come."""
+        embedding = self.embedding(entry)
+        self.drop_lessons(entry.samples)
+        nothing = dict.fromkeys(["reward", "right_arm", "assumed", "delay"])
+        self.put_entry(entry, samples=(), embedding=embedding, **nothing)
+
+    def embedding(self, entry: Entry) -> Array | None:
+        return self.lessons_of(entry)[0].embedding if entry.samples else entry.embedding
+
+    def every_arm(self) -> list[str]:
+        """With the removed ones, for which feedback may still come."""
+        return [*self.state["arms"], *self.state["removed"]]
+
+    def offer(self, key: int) -> list[str]:
+        """A list of allowed arms. It names an arm twice if two have since been merged."""
+        ((_, arms),) = self.database.select("offers", "key = ?", key)
+        return list(arms)
+
+    def offer_key(self, arms: Sequence[str]) -> int:
+        """Decisions with the same allowed arms share one row of `offers`."""
+        found = self.database.run("SELECT key FROM offers WHERE arms = ?", json.dumps(arms))
+        if found:
+            return int(found[0][0])
+        ((key,),) = self.database.run("SELECT count(*) + 1 FROM offers")
+        self.database.put("offers", [key, arms])
+        return int(key)
+
+    def arrays(self, prefix: str) -> dict[str, Array]:
+        rows = self.database.select("arrays", "key GLOB ?", f"{prefix}*")
+        return {key.removeprefix(prefix): array for key, array in rows}
+
+    def set_arrays(self, prefix: str, arrays: dict[str, Array]) -> None:
+        self.database.run("DELETE FROM arrays WHERE key GLOB ?", f"{prefix}*")
+        for key, array in arrays.items():
+            self.database.put("arrays", [prefix + key, array])
+
+    def put_phase(self, number: int, phase: Any) -> None:
+        self.database.put("phases", [number, asdict(phase)])
 
     def fresh_ids(self, count: int) -> list[Id]:
         """Numbers that no decision has, or had before it was forgotten."""
@@ -135,7 +180,7 @@ class Log(Tables):
             number += 1
             if len(str(number)) in self.state.get("retired_lengths", []):
                 number = 10 ** len(str(number)) - 1
-            elif number not in self.numbers and number not in self.state["retired"]:
+            elif number not in self.state["retired"] and not self.get(number):
                 ids.append(number)
         if number > self.state["decided"] + count:  # so that the next search starts here
             self.set(skipped_to=number)
@@ -154,122 +199,49 @@ class Log(Tables):
         self.set(retired=[number for number in ahead if number < SMALL_ID])
         self.set(retired_lengths=sorted(lengths.union(self.state.get("retired_lengths", []))))
 
-    def newly_rewarded(
-        self, ids: Sequence[Id], rewards: Sequence[float], revise: bool = False
-    ) -> list[Decision]:
-        """The decisions with these rewards filled in, less those that had them. Changes nothing."""
-        same_length(ids=ids, rewards=rewards)
-        rewarded: dict[Id, Decision] = {}
-        for id, reward in zip(ids, rewards, strict=True):
-            decision = rewarded.get(id) or self.find(id).decision
-            if decision.reward is None and not self.find(id).pending:
-                raise BanditError(f"Decision {id!r} has expired, and takes no reward.")
-            if decision.reward is None:
-                rewarded[id] = replace(decision, reward=reward)
-            elif decision.reward != reward and revise:  # which also withdraws a correction
-                rewarded[id] = replace(decision, reward=reward, right_arm=None)
-            elif decision.reward != reward and decision.right_arm is None:
-                raise BanditError(
-                    f"Conflicting rewards for decision {id!r}: {decision.reward}, then {reward}. "
-                    "To replace the first, pass revise=True."
-                )
-        return list(rewarded.values())
+    def decision(self, entry: Entry) -> Decision:
+        """The decision as it was made, without what came of it."""
+        offer = self.offer(entry.offer)
+        return Decision(
+            allowed=tuple(dict.fromkeys(offer)),
+            ranking=tuple(dict.fromkeys(offer[place] for place in entry.ranking)),
+            **{name: getattr(entry, name) for name in AS_STORED},
+        )
 
-    def forget(self, ids: Collection[Id], texts: Collection[str]) -> list[str]:
-        """Drop these decisions, and all that has one of these texts. Returns the texts dropped."""
-        entries = [self.find(id) for id in ids]
-        entries += [entry for entry in self.entries.values() if entry.decision.text in texts]
-        samples = {number for entry in entries for number in entry.samples}
-        samples |= {number for number, sample in self.samples.items() if sample.text in texts}
-        dropped = {entry.decision.text for entry in entries}
-        dropped |= {self.samples[number].text for number in samples}
-        for text in texts:
-            if text not in dropped:
-                raise BanditError(f"The agent holds no such text: {text!r:.60}.")
-        if not dropped:
-            return []
-
-        if self.disk:  # a trial, so that a disk too full for it stops the call before any change
-            self.disk.scrub()
-        gone = {entry.decision.id for entry in entries}
-        for id in gone:
-            self.drop("entries", self.numbers[id])
-            self.drop("numbers", id)
-        if samples:
-            self._drop_figures_from(samples)
-            self.drop_samples(samples)
-        self.retire(gone)
-        # The flag is stored with the deletions, so that reopening finishes what a kill cut short.
-        self.set(scrub=True)
-        return list(dropped)
-
-    def commit(self) -> None:
-        must_scrub = self.state.get("scrub") and ("state", "scrub") in self._unsaved
-        super().commit()
-        if must_scrub:
-            self._scrub()
-
-    def mark_added(self, arm: str) -> None:
-        """Note after how many decisions an arm came, so that those can still be sent again."""
-        self.set(added=self.state.get("added", {}) | {arm: self.state["decided"]})
-
-    def rename(self, old: str, new: str) -> None:
-        def name(arm: Any) -> Any:
-            return new if arm == old else arm
-
-        def names(arms: Iterable[str]) -> tuple[str, ...]:
-            return tuple(dict.fromkeys(map(name, arms)))
-
-        self.set(removed=list(names(self.state["removed"])))
-        shared_names = cache(names)  # decisions go on sharing equal tuples
-        for entry in list(self.entries.values()):
-            decision = entry.decision
-            if old in decision.allowed or old == decision.right_arm:
-                renamed = replace(
-                    decision,
-                    allowed=shared_names(decision.allowed),
-                    ranking=names(decision.ranking),
-                    arm=name(decision.arm),
-                    right_arm=name(decision.right_arm),
-                )
-                self.put_entry(entry._replace(decision=renamed))
-        for number, sample in list(self.samples.items()):
-            if old in sample.rewards:
-                # Where both were judged, the merged arm is right if either was.
-                rising = sorted(sample.rewards.items(), key=lambda item: item[1])
-                rewards = {name(arm): reward for arm, reward in rising}
-                self.put("samples", number, sample._replace(rewards=rewards))
-
-    def table(self) -> pd.DataFrame:
-        decisions = [entry.decision for entry in self.entries.values()]
-        rows = [[getattr(decision, column) for column in COLUMNS] for decision in decisions]
-        table = pd.DataFrame(rows, columns=COLUMNS)
-        numbers = ["probability", "reward", "time", "mean", "confidence", "cost"]
-        table = table.astype(dict.fromkeys(numbers, float) | {"sure": "boolean"})
-        table["right_arm"] = table.right_arm.astype("str")
-        table["allowed"] = table.allowed.map(list)
+    def history(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.entries(), columns=Entry._fields)
+        offer = cache(self.offer)
+        table["allowed"] = table.offer.map(lambda key: list(dict.fromkeys(offer(key))))
+        table["assumed"] = table.assumed.notna()
+        numbers = ["probability", "reward", "time", "mean", "confidence", "cost", "precision"]
+        types = dict.fromkeys(numbers, float) | {"sure": "boolean", "right_arm": "str"}
+        table = table[HISTORY].astype(types)
         table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")
         return table
 
-    def _drop_figures_from(self, samples: Collection[int]) -> None:
-        """A reward can be worked out from a tuning that read it, or from a loss on it."""
-        places = [place for place, number in enumerate(self.samples) if number in samples]
-        self.set(tunings=[each for each in self.state["tunings"] if each["after"] <= places[0]])
-        # A phase's `after` still counts samples that have been dropped since.
-        n_dropped = self.state["sampled"] - len(self.samples)
-        for number, phase in list(self.phases.items()):
-            following = self.phases.get(number + 1)
-            began_in_time = phase.after <= places[-1] + n_dropped
-            if began_in_time and (following is None or following.after > places[0]):
-                self.put("phases", number, replace(phase, next_loss=None, n_next=0))
+    def __reduce__(self) -> tuple[type, tuple[Database]]:
+        return Log, (self.database,)
+
+    def _read_state(self) -> None:
+        self.state: dict[str, Any] = NEW_STATE | dict(self.database.select("state"))
+
+    def _roll_back_tables(self, earlier_changes: int) -> None:
+        connection = self.database.connection
+        if connection.in_transaction:
+            self.database.run("ROLLBACK")
+        # The bandit may have learned what is now undone, and a head cannot take anything back.
+        self.is_stale |= connection.total_changes != earlier_changes
+        self._read_state()
 
     def _scrub(self) -> None:
-        """The deletions are stored by now, so a failure here cannot be an error of the call."""
+        """Leave no trace of deleted rows in the file's unused space.
+
+        The deletions are stored by now, so a failure here cannot be an error of the call.
+        """
+        self.must_scrub = False
         try:
-            if self.disk:
-                self.disk.scrub()
-            self.set(scrub=False)
-            super().commit()
+            self.database.run("VACUUM")
+            self.set(scrub=None)
         except BanditError as error:
             warn(
                 f"The agent has forgotten, but traces may remain in its files. {error} "

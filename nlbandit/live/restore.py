@@ -1,29 +1,26 @@
-"""From a folder to a working agent: which parts it takes, and whether they fit its log."""
+"""From a folder to a working bandit: which parts it takes, and whether they fit its log."""
 
-import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 
-from nlbandit.checks import Arms, as_arms
-from nlbandit.config import Config, ask, parts, records
-from nlbandit.config.paramfiles import PARTS, own_part
+from nlbandit.bandit import Bandit
+from nlbandit.checks import Arms, as_arms, as_config
+from nlbandit.config import Config, parts
+from nlbandit.config.paramfiles import PARTS
 from nlbandit.encoder.views import saved_in
 from nlbandit.errors import BanditError
-from nlbandit.live import format1, storage
-from nlbandit.live.database import read_log
-from nlbandit.live.log import SMALL_ID, Log, as_array
-from nlbandit.live.logged import LoggedBandit
-from nlbandit.trainer import Trainer
+from nlbandit.live import format1, formats, storage
+from nlbandit.live.log import SMALL_ID, Log
+from nlbandit.live.replacing import is_own
+from nlbandit.live.snapshot import as_arrays, refit_if_stale
+from nlbandit.trainer import Checkpoint, Trainer
 
-Agent = TypeVar("Agent")
 PROBED = 500  # the latest texts, among which the longest is embedded again to check an encoder
 
 
@@ -31,124 +28,84 @@ class Request(NamedTuple):
     """What the caller of `open` expects the stored agent to have."""
 
     arms: Arms | None = None
-    config: Config | None = None
+    config: Config | str | None = None
     seed: int | None = None
 
 
-@dataclass
-class Stored:
-    """A folder's log, with the config and the parts to run it."""
-
-    log: Log
-    config: Config
-    parts: dict[str, Any]  # by role
-    folder_encoder: Any  # the one in the folder, if it was needed
-    format: int
-
-    def make(self, kind: Callable[..., Agent]) -> Agent:
-        """An agent with these parts, which has yet to get the log."""
-        given = dict(self.parts)
-        # Format 1 let an own schedule go without max_steps, which a new agent would refuse.
-        if not (self.config.max_steps or self.config.passes):
-            del given["schedule"]
-        with warnings.catch_warnings():  # these were given when the agent was first made
-            warnings.filterwarnings("ignore", "The description of|Setting .* has no effect")
-            return kind(self.log.state["arms"], self.config, self.log.state["seed"], **given)
-
-    def restore(self, logged: LoggedBandit) -> None:
-        """Give a new bandit the log, the trained weights and the schedule's memory."""
-        log = self.log
-        bandit = logged.bandit
-        logged.log = log
-        bandit.schedule = self.parts["schedule"]
-        if "schedule" in log.state and hasattr(bandit.schedule, "restore"):
-            bandit.schedule.restore(log.state["schedule"])
-        logged.restore_trainer()
-        if self.format == 1 and log.phases and self.folder_encoder:  # which has the trained weights
-            weights = self.folder_encoder.model.state_dict()
-            log.arrays |= {f"model/{key}": as_array(weights[key].clone()) for key in weights}
-
-        with ExitStack() as on_error:  # a caller's encoder that does not fit is left as it was
-            if bandit.trainer:
-                on_error.callback(_load_weights(bandit.trainer, log))
-            if self.format == 1:
-                format1.embed(log, (self.folder_encoder or bandit.encoder).embed, self.config)
-            is_callers = bandit.encoder is not self.folder_encoder
-            if is_callers and not embeds_as_logged(bandit.encoder, log, self.config):
-                raise BanditError(f"{format1.WRONG_ENCODER}: it embeds the same texts differently.")
-            on_error.pop_all()
-        logged.refit()
-        log.mark_saved()
-
-
-def read(folder: Path, own: Mapping[str, Any], device: str | None, request: Request) -> Stored:
-    """`own` holds the parts that the caller has passed, and None for the others."""
-    with storage.errors(folder, "read"):
-        manifest = storage.manifest(folder)
-        is_format_1 = manifest["format"] == 1
-        log, encoder_folder = (
-            format1.read(folder, manifest) if is_format_1 else storage.read(folder)
-        )
-    _check_request(folder, log, request)
-    config = request.config or Config(**log.state["config"])
+def restore(
+    folder: Path, own: Mapping[str, Any], device: str | None, request: Request
+) -> tuple[Bandit, Log]:
+    """`own` holds the parts that the caller has passed, by role."""
+    log, encoder_folder = formats.read(folder)
+    is_format_1 = storage.manifest(folder)["format"] == 1
+    config = Config(**log.state["config"])
+    # "auto" improves from release to release, and an agent keeps the settings that it has stored.
+    is_its_auto = request.config == config.name == "auto"
+    if is_its_auto:
+        request = request._replace(config=None)
+    if request.config is not None:
+        config = as_config(request.config)
+    _check_request(folder, log, request, config)
     config = config.filled_from(log.state["config"])  # so that it keeps its embeddings
     if device:
         config = config.replace(device=device)
 
     given = {role: part for role, part in own.items() if part is not None}
-    for role in given.keys() - parts.METHODS.keys():
-        raise TypeError(f"open() got an unexpected keyword argument '{role}'")
-    built = {
-        role: given[role] if role in given else _build_again(role, log, config, request)
-        for role in PARTS
-    }
-    folder_encoder = None
-    if encoder_folder and (is_format_1 or "encoder" not in given):
+    built = {role: _build_again(role, log, config, request) for role in PARTS.keys() - given.keys()}
+    has_encoder = encoder_folder and (encoder_folder.exists() or not is_own(log, "encoder"))
+    if encoder_folder and has_encoder and (is_format_1 or "encoder" not in given):
+        if not is_format_1:  # whose hashes have been checked with its other files
+            with storage.errors(folder, "read"):
+                storage.verify(encoder_folder)
         its_config = _with_keys(config, _stored_keys(log, "encoder"))
         at_home = _with_keys(its_config, saved_in(encoder_folder, its_config))
-        folder_encoder = parts.build("encoder", at_home)
-    built["encoder"] = given.get("encoder", folder_encoder)
-    if built["encoder"] is None:
+        built["encoder"] = parts.build("encoder", at_home)
+    elif "encoder" not in given:
         raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")
 
-    # Own code may have been edited since, so its records are made anew.
-    recorded = records.identify(config, given)
-    for role in built.keys() - given.keys():
-        if _stored_keys(log, role):
-            recorded[role] = log.state["parts"][role]
-    # An earlier release kept own parts' strings and forgotten ids in clear.
-    if recorded != log.state["parts"] or any(id >= SMALL_ID for id in log.state["retired"]):
+    _record_parts(log, config, given)
+    bandit = _bandit_without_samples(config, log.state["seed"], built | given)
+    if "schedule" in log.state and hasattr(bandit.schedule, "restore"):
+        bandit.schedule.restore(log.state["schedule"])
+    if is_format_1 and "encoder" in built and log.database.select("phases"):
+        weights = built["encoder"].model.state_dict()  # format 1 kept the trained weights there
+        log.set_arrays("model/", as_arrays(weights))
+
+    with ExitStack() as on_error:  # a caller's encoder that does not fit is left as it was
+        if bandit.trainer:
+            on_error.callback(Checkpoint(bandit.trainer).restore)
+            _load_weights(bandit.trainer, log)
+        if is_format_1:
+            format1.embed(log, built.get("encoder", bandit.encoder).embed)
+        if "encoder" in given and not _embeds_as_logged(bandit, log):
+            raise BanditError(f"{format1.WRONG_ENCODER}: it embeds the same texts differently.")
+        on_error.pop_all()
+    log.is_stale = True
+    refit_if_stale(bandit, log)
+    return bandit, log
+
+
+def _bandit_without_samples(config: Config, seed: int, built: dict[str, Any]) -> Bandit:
+    """Its arms are still to come from the log, which may hold some that a new bandit refuses."""
+    # Format 1 let an own schedule go without max_steps, which a new bandit would refuse too.
+    checked = built if config.max_steps or config.passes else built | {"schedule": None}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The description of")
+        bandit = Bandit(["any"], config, seed, **checked)
+    bandit.schedule = built["schedule"]
+    return bandit
+
+
+def _record_parts(log: Log, config: Config, given: Mapping[str, Any]) -> None:
+    """Own code may have been edited since it was stored, so its records are made anew."""
+    stored = log.state["parts"]
+    kept = {role: stored[role] for role in stored.keys() - given.keys() if _stored_keys(log, role)}
+    records = parts.identify(config, given) | kept
+    # Earlier releases kept own parts' strings and forgotten ids in clear.
+    if records != stored or any(id >= SMALL_ID for id in log.state["retired"]):
         log.set(scrub=True)
-    log.set(parts=recorded)
+    log.set(parts=records, encoder=log.state.get("encoder", storage.new_encoder_name()))
     log.retire([])
-    return Stored(log, config, built, folder_encoder, manifest["format"])
-
-
-def load_history(folder: str | os.PathLike[str]) -> pd.DataFrame:
-    """A stored agent's `history()`, even while it is open. It needs none of the agent's parts."""
-    path = Path(folder)
-    with storage.errors(path, "read"):
-        manifest = storage.manifest(path)
-        log = format1.read(path, manifest)[0] if manifest["format"] == 1 else read_log(path)
-    return log.table()
-
-
-def embeds_as_logged(encoder: Any, log: Log, config: Config) -> bool:
-    """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
-    probes = dict(list(log.arrays_under("description/").items())[:3])
-    pending = [entry for entry in log.entries.values() if entry.embedding is not None]
-    known: list[Any] = [(entry.decision.text, entry.embedding) for entry in pending[-PROBED:]]
-    known += [(sample.text, sample.embedding) for sample in list(log.samples.values())[-PROBED:]]
-    if known:
-        longest = max(known, key=lambda pair: len(pair[0]))
-        probes.update([longest, known[-1]])
-    found = ask.embeddings(encoder, list(probes), width=None)
-    logged = np.array(list(probes.values()))
-    if found.shape != logged.shape:
-        return False
-    rounding = 2e-3 if config.dtype == "float32" else 0.1  # between machines
-    distances = np.linalg.norm(found - logged, axis=1)
-    return bool((distances <= rounding * np.linalg.norm(logged, axis=1)).all())
 
 
 def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
@@ -156,7 +113,7 @@ def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
     keys = _stored_keys(log, role)
     if keys.get(role) in PARTS[role]:  # a built-in one, with a config of its own
         return parts.build(role, _with_keys(config, keys))
-    named = own_part(getattr(config, role))
+    named = parts.named_own_part(role, config)
     record = log.state["parts"].get(role)
     if not (named or record):
         return parts.build(role, config)
@@ -181,48 +138,62 @@ def _with_keys(config: Config, keys: dict[str, Any]) -> Config:
     return config.model_copy(update=keys | tuples)
 
 
-def _load_weights(trainer: Trainer, log: Log) -> Callable[[], object]:
-    """Give the encoder the log's trained weights. Returns a function that takes them back."""
+def _load_weights(trainer: Trainer, log: Log) -> None:
+    def tensors(prefix: str) -> dict[str, torch.Tensor]:
+        return {key: torch.tensor(array) for key, array in log.arrays(prefix).items()}
+
     model = trainer.encoder.model
     present = model.state_dict()
-    weights = _tensors(log, "model/")
+    weights = tensors("model/")
     if any(key not in present or present[key].shape != weights[key].shape for key in weights):
         raise BanditError(f"{format1.WRONG_ENCODER}: the weights do not fit it.")
-    before = {key: present[key].clone() for key in weights}
     model.load_state_dict(weights, strict=False)
-    trainer.pretrained = _tensors(log, "pretrained/") or trainer.pretrained
-    return lambda: model.load_state_dict(before, strict=False)
+    trainer.pretrained = tensors("pretrained/") or trainer.pretrained
 
 
-def _tensors(log: Log, prefix: str) -> dict[str, torch.Tensor]:
-    return {key: torch.tensor(array) for key, array in log.arrays_under(prefix).items()}
+def _embeds_as_logged(bandit: Bandit, log: Log) -> bool:
+    """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
+    probes = dict(list(log.arrays("description/").items())[:3])
+    pending = log.entries("embedding IS NOT NULL AND key > ?", log.state["decided"] - PROBED)
+    lessons = log.lessons("key > ?", log.state["sampled"] - PROBED)
+    known: list[Any] = [(row.text, row.embedding) for row in pending + lessons]
+    if known:
+        longest = max(known, key=lambda pair: len(pair[0]))
+        probes.update([longest, known[-1]])
+    found = bandit.embed(list(probes))
+    logged = np.array(list(probes.values()))
+    if found.shape != logged.shape:
+        return False
+    rounding = 2e-3 if bandit.config.dtype == "float32" else 0.1  # between machines
+    distances = np.linalg.norm(found - logged, axis=1)
+    return bool((distances <= rounding * np.linalg.norm(logged, axis=1)).all())
 
 
-def _check_request(folder: Path, log: Log, request: Request) -> None:
+def _check_request(folder: Path, log: Log, request: Request, config: Config) -> None:
     stored = log.state
-    arms, config, seed = request
+    seed = request.seed
     changes = []
-    if config:
+    if request.config is not None:
         changes += config.differences(stored["config"] | {"device": config.device})
         if seed is None and config.seed not in (stored["config"]["seed"], stored["seed"]):
             seed = config.seed
     if seed not in (None, stored["seed"]):
         changes.append(f"seed was {stored['seed']}, is {seed}")
-    if arms is not None:
-        changes += _changes_of_arms(stored["arms"], arms, config or Config())
+    if request.arms is not None:
+        changes += _changes_of_arms(stored["arms"], request.arms, config)
     if changes:
         raise BanditError(
-            f"The agent in {folder} is another one: {'; '.join(changes)}. "
-            "To open it as it is, leave out the arms and the config."
+            f"The agent in {folder} differs from the one you asked for: {'; '.join(changes)}. "
+            "Open it without arms and config. You can then assign `agent.arms` or `agent.config`."
         )
 
 
 def _changes_of_arms(stored: dict[str, str], arms: Arms, config: Config) -> list[str]:
-    asked = as_arms(arms, config)
-    changes = [f"the arm {arm!r} is new" for arm in asked if arm not in stored]
-    changes += [f"the arm {arm!r} is missing" for arm in stored if arm not in asked]
-    described = [str(arm) for arm in arms if arms[arm]] if isinstance(arms, Mapping) else []
-    for arm in described:
-        if arm in stored and asked[arm] != stored[arm]:
-            changes.append(f"the description of {arm!r} was {stored[arm]!r}, is {asked[arm]!r}")
+    asked = as_arms(arms, config, known=stored)
+    changes = [f"the arm {arm!r} is missing" for arm in stored if arm not in asked]
+    for arm, description in asked.items():
+        if arm not in stored:
+            changes.append(f"the arm {arm!r} is new")
+        elif description != stored[arm]:
+            changes.append(f"the description of {arm!r} was {stored[arm]!r}, is {description!r}")
     return changes

@@ -5,242 +5,138 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from copy import copy
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
-from nlbandit.errors import BanditError, warn
+from nlbandit.errors import AgentFailed, BanditError
 from nlbandit.files import lock, write_whole
-from nlbandit.live.database import FILES, NAME, Damaged, Database, damaged, is_our_log, read_log
+from nlbandit.live.database import Database, damaged
 from nlbandit.live.log import Log
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "agent.json"
+LOG = "log.sqlite"
 HASHES = "sha256.json"
-SAVE_LOCK = ".turn.lock"  # held during a save or a load. Earlier releases lock the same file.
+UNFINISHED = ".unfinished"  # lies in a folder until its first agent is complete
+TURN = ".turn.lock"
 OURS = re.compile(r"(state|encoder)-[0-9a-f]{12}")
 
 
-class Store:
-    """Makes its holder the folder's one writer, until it is closed."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
-        self.database: Database | None = None
-        self._held = ExitStack()
-        busy = f"The agent in {folder} is open already. Close it, or use `load` to read it."
-        self._held.enter_context(lock(folder, busy))
-
-    def is_open_in(self, folder: Path) -> bool:
-        return self.database is not None and self.folder == folder.resolve()
-
-    def attach(self, log: Log) -> None:
-        """From now on the log commits to this folder, which holds the same log already."""
-
-        def bring_up_to_date() -> None:
-            for key in ("parts", "retired", "retired_lengths", "scrub"):  # as `restore` left them
-                log.put("state", key, log.state.get(key))
-
-        log.disk = self._connect()
-        log.transact(bring_up_to_date)
-        self.tidy(log)
-
-    def save(self, log: Log, encoder: Any) -> None:
-        """Replace the folder's agent in one step. `encoder` is None if it is the user's own."""
-        folder = self.folder
-        known = log.state.get("encoders", [])
-        with errors(folder, "save"):
-            self._move_damage_aside()
-            # Trained weights are in the log, so any folder that this agent has written will do.
-            intact = next((name for name in known if _intact(folder / name)), None)
-            changes = {"encoder": intact}
-            if encoder is not None and intact is None:
-                changes = self.write_encoder(encoder, known)
-                log.state["encoders"] = changes["encoders"]
-            saved = copy(log)  # an open agent's log must go on naming its own folder's encoder
-            saved.state = log.state | changes
-            self._connect().write_all(saved)
-            write_whole(folder / MANIFEST, json.dumps({"format": FORMAT}).encode())
-        if not log.disk:
-            log.state = saved.state
-        self.tidy(saved)
-
-    def write_encoder(self, encoder: Any, earlier: list[str]) -> dict[str, Any]:
-        """Returns the keys of the log's state that name its folder, here and in earlier saves."""
-        with errors(self.folder, "save"):
-            name = _write_encoder(self.folder, encoder)
-        return {"encoder": name, "encoders": [*earlier[-20:], name]}
-
-    def tidy(self, log: Log) -> None:
-        """Remove what an earlier agent, or a save that was cut short, has left."""
-        for old in self.folder.iterdir():
-            if OURS.fullmatch(old.name) and old.name != log.state.get("encoder"):
-                shutil.rmtree(old, ignore_errors=True)
-
-    def close(self) -> None:
-        with self._held:
-            database = self.database
-            self.database = None
-            if database:
-                database.close(writer=True)
-
-    def _connect(self) -> Database:
-        self.database = self.database or Database(self.folder, writer=True)
-        return self.database
-
-    def _move_damage_aside(self) -> None:
-        """What cannot be read may still be worth something to its owner, so it is not replaced."""
-        folder = self.folder
-        damaged_files: list[str] = []
-        if not _manifest_holds(folder):
-            states = [path.name for path in folder.glob("state-*") if OURS.fullmatch(path.name)]
-            damaged_files += [name for name in [MANIFEST, *states] if (folder / name).exists()]
-        try:
-            if (folder / NAME).exists():
-                with closing(Database(folder)) as database:
-                    database.check()
-        except Damaged:
-            damaged_files += [name for name in FILES if (folder / name).exists()]
-        if not damaged_files:
-            return
-        prefix = f"damaged-{uuid.uuid4().hex[:8]}-"
-        moved = ", ".join(str(folder / f"{prefix}{name}") for name in damaged_files)
-        warn(
-            f"The agent in {folder} was damaged. What could not be read is kept as {moved}. "
-            "`forget` cannot reach that, so delete it once you have no use for it."
-        )
-        for name in damaged_files:
-            (folder / name).rename(folder / f"{prefix}{name}")
-
-
-def exclusive(folder: Path, writing: bool = False) -> AbstractContextManager[None]:
-    """One save or load at a time. One who may not write there reads without waiting."""
-    path = folder / SAVE_LOCK if (folder / SAVE_LOCK).exists() else folder
-    waits = writing or (os.access(path, os.W_OK) and (folder / MANIFEST).exists())
-    return lock(folder, name=SAVE_LOCK) if waits else nullcontext()
-
-
-def refuse_foreign_files(folder: Path) -> None:
-    """Raise if a file that an agent would write over is not an agent's. Writes nothing.
-
-    A file that cannot be read is taken for an agent's only if another part of one lies beside it.
-    """
-    with errors(folder, "read"):
-        verdicts = {}
-        if (folder / MANIFEST).exists():
-            verdicts[MANIFEST] = _is_our_manifest(folder)
-        if (folder / NAME).exists():
-            verdicts[NAME] = is_our_log(folder)
-        has_our_folder = any(OURS.fullmatch(path.name) for path in folder.glob("*-*"))
-    is_agents_folder = has_our_folder or any(verdicts.values())
-    for name, is_ours in verdicts.items():
-        if is_ours is False or not is_agents_folder:
-            what = "is not an agent's" if is_ours is False else "is damaged, or not an agent's"
-            raise BanditError(
-                f"{folder / name} {what}, so it was left as it is. "
-                "Move it away, or choose another folder."
-            )
-
-
 def holds_agent(folder: Path) -> bool:
-    """A log that has lost its manifest counts too, so that nothing is created over it."""
-    with errors(folder, "read"):
-        if (folder / MANIFEST).exists() or any(folder.glob("state-*/state.json")):
-            return True
-        if not (folder / NAME).exists():
-            return False
-        with closing(Database(folder)) as database:
-            n_rows = database.check()
-    return bool(n_rows.get("entries") or n_rows.get("samples"))
+    """Raises if there are files that an agent would write over, and no manifest claims them."""
+    is_unfinished = (folder / UNFINISHED).exists()
+    has_files = (folder / LOG).exists() or any(folder.glob("state-*/state.json"))
+    if (folder / MANIFEST).exists() or (has_files and not is_unfinished):
+        return bool(manifest(folder))
+    return False
 
 
 def manifest(folder: Path) -> dict[str, Any]:
-    if not (folder / MANIFEST).exists():
+    path = folder / MANIFEST
+    if not (path.exists() or (folder / LOG).exists()):
         raise BanditError(f"There is no saved agent in {folder}: {MANIFEST} is missing.")
+    if not path.exists():
+        raise damaged(folder, f"{MANIFEST} is missing")
+    with errors(folder, "read"):
+        content = path.read_bytes()
     try:
-        content: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
-        if content["format"] <= FORMAT:
-            return content
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged(folder, f"{MANIFEST}: {error}") from None
-    raise BanditError(
-        f"{folder / MANIFEST} has format {content['format']}. It is from a newer nlbandit, so "
-        "upgrade, or it is not an agent's."
-    )
+        match json.loads(content):
+            case {"format": int(newer)} if newer > FORMAT:
+                raise damaged(path, f"its format is {newer}, so it may be from a newer nlbandit")
+            case {"format": 1, "state": str(), "sha256": {"state.json": _}} as found:
+                return dict(found)
+            case {"format": int()} as found if len(found) == 1 and found["format"] > 1:
+                return dict(found)
+    except (json.JSONDecodeError, UnicodeError) as error:
+        raise damaged(path, error) from None
+    raise damaged(path, "it holds something else")
 
 
-def read(folder: Path) -> tuple[Log, Path | None]:
-    """The log, and the checked folder of the encoder, unless that was the user's own."""
-    log = read_log(folder)
-    if "encoder" not in log.state:
-        return log, None
-    encoder = folder / log.state["encoder"]
-    verify(encoder)
-    return log, encoder
+def only_writer(folder: Path) -> AbstractContextManager[None]:
+    return lock(folder, f"The agent in {folder} is open already. Close it, or read it with `load`.")
 
 
-def verify(folder: Path, hashes: dict[str, str] | None = None) -> None:
-    try:
-        if not OURS.fullmatch(folder.name):
-            raise ValueError(f"{folder.name} is not a folder of its own")
-        for name, recorded in (hashes or json.loads((folder / HASHES).read_bytes())).items():
-            if _hash(folder / name) != recorded:
-                raise ValueError(f"{name} has changed")
-    except (FileNotFoundError, ValueError, AttributeError) as error:
-        raise damaged(folder.parent, error) from None
+def taking_turns(folder: Path, writing: bool = False) -> AbstractContextManager[None]:
+    """One save or load at a time. One who may not write there reads without waiting."""
+    path = folder / TURN if (folder / TURN).exists() else folder
+    waits = writing or (os.access(path, os.W_OK) and (folder / MANIFEST).exists())
+    return lock(folder, name=TURN) if waits else nullcontext()
 
 
-@contextmanager
-def errors(folder: Path, verb: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        raise BanditError(f"Cannot {verb} the agent in {folder}: {error}") from error
+def read_database(folder: Path) -> Database:
+    """A checked copy in memory, whatever a writer does meanwhile. It changes no file."""
+    path = folder.resolve() / LOG
+    with errors(folder, "read"):
+        if not path.exists() or path.stat().st_size % 512:  # SQLite would read zeros past a cut
+            raise damaged(path, "it is missing or cut short")
+        try:
+            copy = _copy_to_memory(path, "ro")
+        except AgentFailed as error:
+            # After a kill SQLite may have to write before it can read, so it gets a copy.
+            with tempfile.TemporaryDirectory() as scratch:
+                for file in folder.glob(f"{LOG}*"):
+                    shutil.copyfile(file, Path(scratch, file.name))
+                try:
+                    copy = _copy_to_memory(Path(scratch, LOG), "rw")
+                except AgentFailed:
+                    raise error from None
+    if not copy.is_intact():
+        raise damaged(path, "a row has changed, or a table is missing")
+    return copy
 
 
-def _is_our_manifest(folder: Path) -> bool | None:
-    """None if it cannot be read."""
-    try:
-        content = json.loads((folder / MANIFEST).read_bytes())
-    except ValueError:
-        return None
-    if not isinstance(content, dict) or type(content.get("format")) is not int:
-        return False
-    if content["format"] > FORMAT:
-        manifest(folder)  # refuses it
-    return "sha256" in content if content["format"] == 1 else list(content) == ["format"]
+def write(folder: Path, log: Log, encoder: Any) -> None:
+    """Replace the folder's agent in one step. `encoder` is None if it is the user's own."""
+    with errors(folder, "save"):
+        if not (folder / MANIFEST).exists():
+            (folder / UNFINISHED).touch()
+        write_encoder(folder, log, encoder)
+        with closing(Database(folder.resolve() / LOG)) as database:
+            log.database.copy_to(database)
+        write_whole(folder / MANIFEST, json.dumps({"format": FORMAT}).encode())
+        (folder / UNFINISHED).unlink(missing_ok=True)
+    tidy(folder, log)
 
 
-def _manifest_holds(folder: Path) -> bool:
-    """Whether it can be read, and in format 1 also the folder that it names."""
-    if not (folder / MANIFEST).exists():
-        return False
-    try:
-        content = manifest(folder)
-        if content["format"] == 1:
-            verify(folder / str(content.get("state")), content.get("sha256"))
-    except Damaged:
-        return False
-    return True
+def move_log_to(folder: Path, log: Log, encoder: Any) -> None:
+    """From now on the log commits to this folder, which is new or is the one that it came from."""
+    if not (holds_agent(folder) and manifest(folder)["format"] == FORMAT):
+        write(folder, log, encoder)
+    elif not (folder / log.state["encoder"]).exists():  # a built-in one has replaced the user's own
+        write_encoder(folder, log, encoder)
+    log.database = Database(folder / LOG, "rw")
+    log.must_scrub = bool(log.state.get("scrub"))
+    log.begin()
+    log.set(**log.state)  # restoring may have changed it
+    log.commit()
+    tidy(folder, log)
 
 
-def _intact(encoder: Path) -> bool:
-    try:
-        verify(encoder)
-    except Damaged:
-        return False
-    return True
+def move_log_to_memory(log: Log) -> None:
+    """Close the log's file, and keep a copy that can only be read."""
+    with closing(log.database) as on_disk:
+        log.database = on_disk.copy_to(Database())
+    log.database.run("PRAGMA query_only = ON")
 
 
-def _write_encoder(folder: Path, encoder: Any) -> str:
-    target = folder / f"encoder-{uuid.uuid4().hex[:12]}"
-    try:
-        target.mkdir()
+def new_encoder_name() -> str:
+    return f"encoder-{uuid.uuid4().hex[:12]}"
+
+
+def write_encoder(folder: Path, log: Log, encoder: Any) -> None:
+    """Trained weights are in the log, so an encoder is written to each folder only once."""
+    target = folder / log.state["encoder"]
+    if encoder is None or _is_intact(target):
+        return
+    with errors(folder, "save"):
+        target.mkdir(exist_ok=True)
+        (target / HASHES).unlink(missing_ok=True)
         encoder.save(target)
         hashes = {}
         for path in sorted(path for path in target.rglob("*") if path.is_file()):
@@ -249,10 +145,51 @@ def _write_encoder(folder: Path, encoder: Any) -> str:
                 os.fsync(written.fileno())
             hashes[path.relative_to(target).as_posix()] = _hash(path)
         write_whole(target / HASHES, json.dumps(hashes, indent=1).encode())
-    except BaseException:
-        shutil.rmtree(target, ignore_errors=True)
-        raise
-    return target.name
+
+
+def tidy(folder: Path, log: Log) -> None:
+    """Remove what an earlier agent, or a save that was cut short, has left."""
+    for old in folder.iterdir():
+        if OURS.fullmatch(old.name) and old.name != log.state["encoder"]:
+            shutil.rmtree(old, ignore_errors=True)
+
+
+def verify(folder: Path, hashes: dict[str, str] | None = None) -> None:
+    """Raise if a file in one of an agent's subfolders has changed."""
+    try:
+        for name, recorded in (hashes or json.loads((folder / HASHES).read_bytes())).items():
+            if _hash(folder / name) != recorded:
+                raise ValueError(f"{name} has changed")
+    except (FileNotFoundError, ValueError, AttributeError) as error:
+        raise damaged(folder, error) from None
+
+
+def subfolder(folder: Path, name: str) -> Path:
+    """A name from a stored file must not lead out of the agent's folder."""
+    if not OURS.fullmatch(name):
+        raise damaged(folder, f"{name} is not a folder of its own")
+    return folder / name
+
+
+@contextmanager
+def errors(folder: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise AgentFailed(f"Cannot {verb} the agent in {folder}: {error}") from error
+
+
+def _copy_to_memory(path: Path, mode: str) -> Database:
+    with closing(Database(path, mode)) as database:
+        return database.copy_to(Database())
+
+
+def _is_intact(encoder: Path) -> bool:
+    try:
+        verify(encoder)
+    except AgentFailed:
+        return False
+    return True
 
 
 def _hash(path: Path) -> str:

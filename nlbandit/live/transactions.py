@@ -1,120 +1,87 @@
-"""Tables whose edits take effect all together or not at all, in memory and on disk."""
+"""Calls to an agent take turns, and each happens whole or not at all."""
 
+import _thread
 import os
+import signal
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, Protocol
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-from nlbandit.errors import BanditError, PhaseFailed
+from nlbandit.bandit import Bandit
+from nlbandit.errors import AgentFailed, BanditError
+from nlbandit.live.log import Log
+from nlbandit.live.snapshot import refit_if_stale
 
-UndoSteps = list[Callable[[], object]]
-
-
-class Disk(Protocol):
-    def write(self, rows: Iterable[tuple[str, Any, Any]]) -> None:
-        """Store each (table, key, row) in one transaction. A row of None is deleted."""
-
-    def scrub(self) -> None:
-        """Leave no trace of deleted rows."""
+Method = TypeVar("Method", bound=Callable[..., Any])
+CTRL_C_DELAY = 0.05  # seconds
 
 
-class Tables:
-    """A table is an attribute that holds a dict. Rows are replaced, never changed in place."""
+def atomic(method: Method) -> Method:
+    """Run a method of the agent as one transaction of its log."""
 
-    def __init__(self) -> None:
-        self.disk: Disk | None = None
-        self.undo: UndoSteps = []  # for the transaction in progress, to be run from the last
-        self.lock = threading.RLock()
-        self._pid = os.getpid()
-        self._in_transaction = False
-        self._rolling_back = False
-        self._unsaved: set[tuple[str, Any]] = set()  # tables and keys
-        self._dropped_from: set[str] = set()
+    @wraps(method)
+    def call(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def work() -> Any:
+            return method(agent, *args, **kwargs)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: rows for key, rows in vars(self).items() if key not in vars(Tables())}
-
-    def __setstate__(self, tables: dict[str, Any]) -> None:
-        vars(self).update(vars(Tables()), **tables)  # a copy lives in memory
-
-    def locked(self) -> threading.RLock:
-        """The lock, after rolling back any transaction that a fork or Ctrl-C left half done."""
-        if self._pid != os.getpid():
-            if self.disk:
-                raise BanditError("An open agent cannot cross a fork. Open it in the child.")
-            self.lock = threading.RLock()  # the thread that held the old one does not exist here
-            self._rolling_back = self._in_transaction
-            self._pid = os.getpid()
-        if self._rolling_back:
-            with self.lock:
-                if self._rolling_back:  # still, so a second Ctrl-C has cut it short
-                    self._rollback()
-        return self.lock
-
-    def transact(self, work: Callable[[], Any]) -> Any:
-        undo: UndoSteps = []
         try:
-            with self.locked():
-                try:
-                    self.undo = undo
-                    self._dropped_from = set()
-                    self._in_transaction = True
-                    result = work()
-                    self.commit()
-                except PhaseFailed:  # it has undone itself, and the rewards before it stay
-                    self.commit()
-                    undo.clear()
-                    raise
-                finally:
-                    if self._in_transaction:
-                        self._rollback()
-            return result
-        except BaseException:  # also Ctrl-C on the way out: the caller will send the call again
-            if undo:
-                with self.locked():
-                    if self.undo is undo:
-                        self._rollback()
-            raise
+            return agent._calls.run(work, agent.bandit, agent._log)
+        finally:
+            _swap_ctrl_c_handler(_press_ctrl_c_later, signal.default_int_handler)
 
-    def mark_saved(self) -> None:
-        """Take the tables as they are for what is stored."""
-        self.undo = []
-        self._unsaved = set()
+    return cast(Method, call)
 
-    def put(self, table: str, key: Any, row: Any) -> None:
-        earlier = getattr(self, table).get(key)
-        self.undo.append(partial(self._set, table, key, earlier))
-        self._set(table, key, row)
 
-    def drop(self, table: str, key: Any) -> None:
-        self._dropped_from.add(table)
-        self.put(table, key, None)
+class Calls:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._process = os.getpid()
+        self._in_call = False
 
-    def commit(self) -> None:
-        if self.disk and self._unsaved:
-            rows = ((table, key, getattr(self, table).get(key)) for table, key in self._unsaved)
-            self.disk.write(rows)
-        self._unsaved = set()
-        self._in_transaction = False
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Calls, ()  # a copy of an agent has a lock of its own
 
-    def _rollback(self) -> None:
-        """Undo the last transaction, even once committed. If cut short, it can be called again."""
-        self._rolling_back = True
-        while self.undo:
-            self.undo[-1]()
-            self.undo.pop()
-        for table in self._dropped_from & {"entries", "samples"}:  # their keys are their order
-            setattr(self, table, dict(sorted(getattr(self, table).items())))
-        with suppress(BanditError):  # a disk that refuses this has refused the edits too
-            self.commit()
-        self._in_transaction = False
-        self._rolling_back = False
+    def run(self, work: Callable[[], Any], bandit: Bandit, log: Log) -> Any:
+        if self._process != os.getpid():
+            if log.database.path:
+                raise AgentFailed("An open agent cannot cross a fork. Open it in the child.")
+            Calls.__init__(self)  # a thread that held the lock does not exist in this process
+        with self.lock:
+            if self._in_call:  # one call within another
+                return work()
+            try:
+                self._in_call = True
+                log.roll_back()  # in case a fork or a second Ctrl-C has left a call half undone
+                log.begin()
+                refit_if_stale(bandit, log)
+                result = work()
+                refit_if_stale(bandit, log)  # now, so that a head that fails undoes the call
+                self._in_call = False
+                commit(log)
+            except BaseException as error:
+                self._in_call = False
+                # Ctrl-C or a crash may have stopped the head in the middle of its own work.
+                log.is_stale |= not isinstance(error, BanditError)
+                with suppress(Exception):  # the first error is the one to report
+                    log.roll_back()
+                    refit_if_stale(bandit, log)
+                raise
+        return result
 
-    def _set(self, table: str, key: Any, row: Any) -> None:
-        self._unsaved.add((table, key))
-        if row is None:
-            getattr(self, table).pop(key, None)
-        else:
-            getattr(self, table)[key] = row
+
+def commit(log: Log) -> None:
+    """From here on Ctrl-C would raise from a call that has happened, so it waits for the return."""
+    _swap_ctrl_c_handler(signal.default_int_handler, _press_ctrl_c_later)
+    log.commit()
+
+
+def _swap_ctrl_c_handler(old: Any, new: Any) -> None:
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if is_main_thread and signal.getsignal(signal.SIGINT) is old:
+        signal.signal(signal.SIGINT, new)
+
+
+def _press_ctrl_c_later(*_: object) -> None:
+    threading.Timer(CTRL_C_DELAY, _thread.interrupt_main).start()

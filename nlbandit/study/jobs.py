@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from nlbandit.config import Config, parts
+from nlbandit.config import Config, own_parts, parts
 from nlbandit.config.paramfiles import PARTS
 from nlbandit.data import Stream
 from nlbandit.errors import BanditError, warn
@@ -81,7 +81,7 @@ def _as_they_end(pool: Executor, jobs: dict[Any, Any]) -> Iterator[tuple[Any, Fu
 
 def _try(config: Config) -> str:
     for role in PARTS:
-        parts.check(role, parts.build(role, config))
+        own_parts.check(role, parts.build(role, config))
     encoder = parts.build("encoder", config)
     return str(encoder.device.type)
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nlbandit.config import Config, records, sources
+from nlbandit.config import Config, own_parts, parts
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.encoder.identity import digest
 from nlbandit.errors import BanditError, warn
@@ -29,13 +29,13 @@ class Sweep:
         self.out = Path(config.out)
         self.seeds = range(config.seed, config.seed + config.n_seeds)
         # A file travels with each job. A module is the worker's own, and its hash is compared.
-        code = records.sources(config)
+        code = parts.sources(config)
         self.code = {where: code[where] for where in code if where.endswith(".py")}
         contents = {
             "data": {"fingerprint": dataset.fingerprint},
             "encoder": digest(config),
             "code": CODE,
-            "parts": records.identify(config),
+            "parts": parts.identify(config),
         }
         self.fingerprint = sha256(repr(contents).encode())
         self.record: dict[str, Any] = contents | {"parameters": self.config.model_dump(mode="json")}
@@ -101,7 +101,6 @@ def player(config: Config, pool: Sequence[str], code: Mapping[str, bytes]) -> Ca
     `pool` holds the texts that `cache_embeddings` embeds ahead, and `code` the files of own parts.
     """
     # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
-    from nlbandit.config import parts
     from nlbandit.encoder import CachedEncoder
     from nlbandit.live.agent import NeuralLinear
     from nlbandit.study.simulation import simulate
@@ -110,7 +109,7 @@ def player(config: Config, pool: Sequence[str], code: Mapping[str, bytes]) -> Ca
     cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None
 
     def play(stream: Stream, progress: Callable[[int], None] | None = None) -> Run:
-        sources.CARRIED.set(code)
+        own_parts.CARRIED.set(code)
         agent = NeuralLinear(stream.arms, config, stream.seed, encoder=cached or frozen)
         run = simulate(agent, stream, progress)
         if cached:

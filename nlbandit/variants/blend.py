@@ -10,6 +10,7 @@ from nlbandit.config import Config
 from nlbandit.protocols import Floats, Ints
 from nlbandit.regression import one_thread
 from nlbandit.variants.blend_member import Member, WordsMember
+from nlbandit.variants.wild import Extremes
 
 RIVALS = 5  # the best other arms, against which an arm's score is measured
 
@@ -42,10 +43,12 @@ class BlendHead:
         for member in others:
             member.first = self.first
         self.weights = dict.fromkeys(self.members, 1 / len(self.members))
+        self.extremes = Extremes(len(priors))
 
     def update(
         self, embeddings: Floats, arms: Ints, rewards: Floats, sample_numbers: Ints | None = None
     ) -> None:
+        self.extremes.add(arms, rewards)
         for name, member in self.members.items():
             member.update(embeddings[:, self.columns[name]], arms, rewards, sample_numbers)
 
@@ -54,7 +57,8 @@ class BlendHead:
             self.weights[name] * member.mean(embeddings[:, self.columns[name]])
             for name, member in self.members.items()
         ]
-        return np.sum(weighted, axis=0)
+        # A rare extreme says little about its own text, so it counts for all of the arm's texts.
+        return np.sum(weighted, axis=0) + self.extremes.recurring() / self.first.counts.clip(min=1)
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         # To the words nearly every text is new, so they cannot say where to explore.
@@ -75,6 +79,7 @@ class BlendHead:
             weights, rivalry = fit_weights(expected, arms, shares(rewards))
             for member in self.members.values():
                 member.share_among_arms(n_rewards, 1 - rivalry)
+        self.extremes.set_fence(self.first.fence)
         self.weights = dict(zip(self.members, weights.tolist(), strict=True))
         named_weights = {f"weight_{name}": weight for name, weight in self.weights.items()}
         return settings[0] | named_weights | {"rivalry": rivalry}

@@ -5,10 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nlbandit.protocols import Floats
+from nlbandit.protocols import Floats, Ints
 
-MOST_WILD = 3  # at each end. What comes more often is a part of the task, such as a rare sale.
 FAR = 10  # how many times the usual rewards' range a wild one lies outside it
+
+
+def most_wild(n_rewards: int) -> int:
+    """How many may be wild at each end. What comes more often is a usual part of the task."""
+    return max(3, n_rewards // 100)
 
 
 class Fence(NamedTuple):
@@ -20,9 +24,9 @@ class Fence(NamedTuple):
     highest: float = 0.0
 
     @classmethod
-    def around(cls, rewards: Floats) -> Self:
+    def around(cls, rewards: Floats, n_doubted: int | None = None) -> Self:
         ordered = np.sort(rewards)
-        n_doubted = min(MOST_WILD, len(ordered) // 4)
+        n_doubted = min(n_doubted or most_wild(len(ordered)), len(ordered) // 4)
         low = ordered[n_doubted]
         high = ordered[-1 - n_doubted]
         # If nearly all are equal, the nearest other reward shows the scale.
@@ -40,3 +44,34 @@ class Fence(NamedTuple):
     def shares(self, rewards: Floats) -> Floats:
         """On a scale on which the lowest is 0 and the highest 1."""
         return (rewards - self.lowest) / (self.highest - self.lowest or 1)
+
+
+class Extremes:
+    """What the fence has cut off each arm's rewards. Where that recurs, it is no accident."""
+
+    def __init__(self, n_arms: int) -> None:
+        self.n_arms = n_arms
+        self.arms: list[int] = []
+        self.rewards: list[float] = []
+        self.set_fence(Fence())
+
+    def set_fence(self, fence: Fence) -> None:
+        self.fence = fence
+        self.counts = np.zeros((2, self.n_arms))  # of wild rewards below, and above
+        self.cut_off = np.zeros((2, self.n_arms))
+        self._count(np.array(self.arms, int), np.array(self.rewards))
+
+    def add(self, arms: Ints, rewards: Floats) -> None:
+        self.arms += arms.tolist()
+        self.rewards += rewards.tolist()
+        self._count(arms, rewards)
+
+    def recurring(self) -> Floats:
+        """Each arm's sum of what was cut off, on the sides where that happened more than once."""
+        return np.where(self.counts > 1, self.cut_off, 0).sum(axis=0)
+
+    def _count(self, arms: Ints, rewards: Floats) -> None:
+        excess = rewards - self.fence.tame(rewards)
+        places = (excess > 0).astype(int), arms
+        np.add.at(self.counts, places, excess != 0)
+        np.add.at(self.cut_off, places, excess)

@@ -3,8 +3,10 @@
 import copy
 import os
 import pickle
+import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from itertools import count
 
@@ -27,21 +29,18 @@ CALLS = {
     "add_arm": lambda a: a.add_arm("returns"),
     "remove_arm": lambda a: a.remove_arm("login"),
     "rename_arm": lambda a: a.rename_arm("login", "billing"),
+    "withdraw": lambda a: a.observe(1, None, revise=True),
+    "config": lambda a: setattr(a, "config", a.config.replace(eps=2, policy="greedy")),
 }
 
 
 def interrupted(call, at):
-    """Run with Ctrl-C at the module's line number `at`. Returns the lines run, if it finished.
-
-    A negative `at` counts the lines that follow the commit, from −3.
-    """
-    lines, after_commit, module = count(1), [], str(ROOT / "nlbandit")
+    """Press Ctrl-C at the module's line number `at`. Returns the lines run, if it returned."""
+    lines, module = count(1), str(ROOT / "nlbandit")
 
     def trace(frame, event, _):
-        if event == "return" and frame.f_code.co_qualname == "Log.commit":
-            after_commit.append(count(-3))
-        if event == "line" and at in (next(lines), *map(next, after_commit)):
-            raise KeyboardInterrupt
+        if event == "line" and next(lines) == at:
+            signal.raise_signal(signal.SIGINT)
         return trace if frame.f_code.co_filename.startswith(module) else None
 
     sys.settrace(trace)
@@ -64,12 +63,7 @@ def stop_everywhere(agent, call, n_points, check=lambda: None):
     before, after = copy.deepcopy(agent), copy.deepcopy(agent)
     before.predict("x")
     n_lines = interrupted(lambda: call(after), at=None)
-    for at in np.unique([*np.linspace(1, 0.9 * n_lines, n_points, dtype=int), 2, 3]):
-        assert interrupted(lambda: call(agent), at) is None
-        assert_same(agent, before)
-        check()
-    for at in range(-3, 0):  # each of the last lines, where the call is all but done
-        agent.predict("x")
+    for at in np.unique([*np.linspace(1, 0.75 * n_lines, n_points, dtype=int), 2, 3]):
         assert interrupted(lambda: call(agent), at) is None
         assert_same(agent, before)
         check()
@@ -88,6 +82,26 @@ def test_an_interrupted_call_leaves_memory_and_disk_as_they_were(name, tmp_path)
 
     stop_everywhere(agent, CALLS[name], 8, on_disk)
     on_disk()
+
+
+def test_ctrl_c_near_the_commit_undoes_the_call_or_comes_after_it(tmp_path):
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
+
+    def learn():
+        agent.learn(["late parcel"], ["delivery"], [1])
+
+    learn()
+    n_lines = interrupted(learn, at=None)
+    n_returned = 0
+    for at in range(n_lines - 25, n_lines):
+        if interrupted(learn, at):
+            n_returned += 1
+            with pytest.raises(KeyboardInterrupt):
+                time.sleep(0.1)
+                time.sleep(5)
+        stored = NeuralLinear.load(tmp_path, encoder=Words())
+        assert agent.head.counts.sum() == stored.head.counts.sum() == 2 + n_returned
+    assert 5 < n_returned < 25
 
 
 @pytest.mark.parametrize("name", ["act", "observe"])
@@ -116,7 +130,7 @@ def test_a_second_interrupt_during_the_undoing_is_finished_by_the_next_call(monk
         agent._log.undo.append(lambda: next(stops)())
         stop()
 
-    stops = iter([stop, stop, lambda: None])
+    stops = iter([stop, lambda: None])
     monkeypatch.setattr(agent.bandit, "tune", stop_twice)
     with pytest.raises(KeyboardInterrupt):
         agent.observe("a", 1)
@@ -159,8 +173,8 @@ def test_a_copy_goes_its_own_way_and_stays_out_of_the_folder(training, tmp_path,
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_after_a_fork_an_agent_in_memory_works_and_an_open_one_raises(tmp_path):
-    agent = NeuralLinear(ARMS, encoder=Words())
-    opened = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), encoder=Words())
+    opened = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     holder = threading.Thread(target=agent.lock.acquire)  # a request in flight at the fork
     holder.start(), holder.join()
     if (child := os.fork()) == 0:

@@ -9,7 +9,7 @@ import pytest
 from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 
 from nlbandit import Config, NeuralLinear, load_runs, load_stream, simulate, summarize
-from nlbandit.variants.calibration import Calibration
+from nlbandit.live.calibration import Calibration
 
 
 class Numbers:
@@ -57,13 +57,15 @@ def test_it_follows_the_lead_over_the_next_arm_where_the_mean_says_nothing():
     rng = np.random.default_rng(0)
     said = rng.random((1000, 2))
     fit = Calibration.fit(said, 1.0 * (rng.random(1000) < said[:, 1]))
-    assert [fit.confidence(0.5, lead) for lead in (0.2, 0.8)] == pytest.approx([0.2, 0.8], abs=0.07)
+    assert [fit.confidence([0.5, lead]) for lead in (0.2, 0.8)] == pytest.approx(
+        [0.2, 0.8], abs=0.07
+    )
 
 
-def test_the_lead_is_over_the_best_other_allowed_arm():
+def test_the_lead_is_over_the_best_other_arm_even_if_that_is_not_allowed():
     agent = boastful(None, 0)
-    offers = [ARMS, ARMS[::2], ARMS[:1]]
-    assert [agent.act("0.5", allowed=offer).lead for offer in offers] == [6, 55, 0]
+    offers = [ARMS, ARMS[::2], ARMS[1:]]
+    assert [agent.act("0.5", allowed=offer).lead for offer in offers] == [6, 6, -6]
 
 
 def test_there_is_none_before_twenty_rewards_and_a_stored_one_never_changes():
@@ -89,8 +91,8 @@ def test_forget_takes_a_reward_out_of_it():
 
 def test_it_is_the_same_after_reopening_and_however_rewards_are_batched(tmp_path):
     texts, labels = tickets(90)
-    twin = NeuralLinear(ARMS, encoder=Words())
-    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+    twin = NeuralLinear(ARMS, Config(), encoder=Words())
+    with NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()) as agent:
         decisions = agent.act(texts[:61])
         twin.act(texts[:61])
         rewards = [d.arm == label for d, label in zip(decisions, labels, strict=False)]
@@ -121,7 +123,7 @@ def test_a_move_from_format_2_that_was_cut_short_is_finished(tmp_path):
     (folder / "agent.json").write_text('{"format": 2}')  # the log is rewritten first
     NeuralLinear.open(folder).close()
     assert_same(NeuralLinear.load(folder), before)
-    assert (folder / "agent.json").read_text() == '{"format": 3}'
+    assert (folder / "agent.json").read_text() == '{"format": 4}'
     with closing(sqlite3.connect(folder / "log.sqlite")) as log:
         assert log.execute("SELECT count(confidence) FROM entries").fetchone() == (0,)
 

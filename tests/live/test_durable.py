@@ -13,7 +13,7 @@ import pytest
 from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 
-from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit import AgentFailed, BanditError, Config, NeuralLinear, load_history
 from nlbandit.live import storage
 
 TEXTS, LABELS = tickets(60, seed=5)
@@ -23,15 +23,15 @@ PLAY = """
 import sys
 sys.path.insert(0, sys.argv[1])
 from helpers import *
-from nlbandit import NeuralLinear
-agent = NeuralLinear.open("agent", ARMS, encoder=Words())
+from nlbandit import Config, NeuralLinear
+agent = NeuralLinear.open("agent", ARMS, Config(), encoder=Words())
 for text, label in zip(*tickets(5000)):
     print(play(agent, [text], [label])[0].id, flush=True)
 """
 
 
 def as_a_kill_leaves_it(folder, copy):
-    """The files of an agent that is still open: SQLite has had no chance to tidy up."""
+    """The files of an agent that is still open."""
     return shutil.copytree(folder, copy)
 
 
@@ -80,18 +80,70 @@ def test_a_real_kill_loses_no_call_that_returned_and_frees_the_folder(start, tmp
     process.kill()
     acknowledged = len(lines + process.stdout.readlines())
     process.wait()
-    agent = NeuralLinear.open(tmp_path / "agent", ARMS, encoder=Words())
+    agent = NeuralLinear.open(tmp_path / "agent", ARMS, Config(), encoder=Words())
     history = agent.history()
     assert acknowledged <= history.reward.count() == agent.head.counts.sum() <= acknowledged + 1
     assert agent.act("late parcel").id == len(history) + 1
 
 
+def test_a_backup_from_within_the_process_and_a_reader_lose_no_call(start, tmp_path):
+    agent = NeuralLinear.open(tmp_path / "agent", ARMS, Config(), encoder=Words())
+    play(agent, TEXTS[:10], LABELS[:10])
+    shutil.copytree(tmp_path / "agent", tmp_path / "backup")  # closing a file drops its locks
+    read = "import sqlite3; db = sqlite3.connect('agent/log.sqlite'); "
+    read += "db.execute('SELECT * FROM entries').fetchall(); db.close()"
+    assert start(sys.executable, "-c", read).wait() == 0
+    play(agent, TEXTS[10:20], LABELS[10:20])
+    killed = as_a_kill_leaves_it(tmp_path / "agent", tmp_path / "killed")
+    assert load_history(killed).reward.count() == 20
+
+
+def test_a_kill_in_the_middle_of_a_commit_leaves_the_calls_before_it(tmp_path):
+    agent = NeuralLinear.open(tmp_path / "agent", ARMS, Config(), encoder=Words())
+    play(agent, TEXTS[:10], LABELS[:10])
+    database = agent._log.database
+    database.run("PRAGMA cache_size = 1")  # so that it writes to the file before the commit
+    database.run("BEGIN")
+    database.run("UPDATE entries SET text = zeroblob(50000)")
+    killed = as_a_kill_leaves_it(tmp_path / "agent", tmp_path / "killed")
+    assert (killed / "log.sqlite-journal").exists()
+    assert load_history(killed).text.tolist() == TEXTS[:10]
+    assert NeuralLinear.open(killed, encoder=Words()).act("a").id == 11
+
+
+def test_each_call_is_synced_and_no_temporary_file_is_used(tmp_path):
+    database = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())._log.database
+    assert database.run("PRAGMA synchronous") == [(3,)]  # EXTRA, which also syncs the folder
+    assert database.run("PRAGMA temp_store") == [(2,)]  # MEMORY
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not delete an open file")
+def test_a_call_fails_once_the_folder_has_been_deleted(tmp_path):
+    agent = NeuralLinear.open(tmp_path / "agent", ARMS, Config(), encoder=Words())
+    agent.act("a")
+    shutil.rmtree(tmp_path / "agent")
+    with pytest.raises(AgentFailed, match="deleted or moved"):
+        agent.act("b")
+    agent.save(tmp_path / "rescued")
+    assert load_history(tmp_path / "rescued").text.tolist() == ["a"]
+
+
+def test_a_creation_that_was_cut_short_can_be_repeated(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(AgentFailed, match="No space"):
+        patch.setattr(storage, "write_whole", full_disk)
+        NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
+    assert NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()).act("a").id == 1
+
+
 def test_a_full_disk_raises_and_leaves_memory_and_disk_in_agreement(tmp_path):
     agent, twin = (
-        NeuralLinear.open(tmp_path, ARMS, encoder=Words()),
-        NeuralLinear(ARMS, encoder=Words()),
+        NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()),
+        NeuralLinear(ARMS, Config(), encoder=Words()),
     )
-    db = agent._log.disk._db
+    db = agent._log.database.connection
     db.execute("PRAGMA max_page_count = 1")  # SQLite keeps the pages that it has
     with pytest.raises(BanditError, match="full"):
         agent.act(TEXTS, allowed=ARMS[:2])
@@ -102,10 +154,10 @@ def test_a_full_disk_raises_and_leaves_memory_and_disk_in_agreement(tmp_path):
 
 
 def test_one_writer_at_a_time(tmp_path):
-    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+    with NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()) as agent:
         agent.save(tmp_path)
         with pytest.raises(BanditError, match="open already"):
-            NeuralLinear(ARMS, encoder=Words()).save(tmp_path)
+            NeuralLinear(ARMS, Config(), encoder=Words()).save(tmp_path)
     with pytest.raises(BanditError, match="closed"):
         agent.act("lost")
     NeuralLinear.open(tmp_path, encoder=Words()).act("a")  # dropped without closing
@@ -113,7 +165,7 @@ def test_one_writer_at_a_time(tmp_path):
 
 
 def test_a_reader_never_sees_half_a_save(tmp_path):
-    agent = NeuralLinear(ARMS, encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), encoder=Words())
     agent.save(tmp_path)
 
     def write():
@@ -131,14 +183,14 @@ def test_a_reader_never_sees_half_a_save(tmp_path):
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
-        ({"arms": [*ARMS[:2], "sales"]}, "'sales' is new; the arm 'login' is missing"),
+        ({"arms": [*ARMS[:2], "sales"]}, "'login' is missing; the arm 'sales' is new"),
         ({"arms": dict.fromkeys(ARMS) | {"login": "keys"}}, "description of 'login'"),
         ({"config": Config(eps=2)}, "eps was 1.0, is 2.0"),
         ({"config": Config(seed=4)}, "seed was 0, is 4"),
     ],
 )
 def test_opening_as_another_agent_names_the_difference(tmp_path, asked, message):
-    NeuralLinear.open(tmp_path, ARMS, encoder=Words()).close()
+    NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()).close()
     with pytest.raises(BanditError, match=message):
         NeuralLinear.open(tmp_path, encoder=Words(), **asked)
     NeuralLinear.open(tmp_path, ARMS[::-1], Config(device="cpu"), encoder=Words())
@@ -148,10 +200,10 @@ def test_nothing_is_created_without_arms_or_over_a_log(tmp_path):
     with pytest.raises(BanditError, match="Pass `arms`"):
         NeuralLinear.open(tmp_path / "typo")
     assert not (tmp_path / "typo").exists()
-    NeuralLinear.open(tmp_path, ARMS, encoder=Words()).act("a")
+    NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()).act("a")
     (tmp_path / "agent.json").unlink()
     with pytest.raises(BanditError, match=r"agent\.json is missing"):
-        NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+        NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
 
 
 @pytest.mark.parametrize("durable", [True, False])
@@ -173,7 +225,7 @@ def test_a_forgotten_text_is_in_no_file(tmp_path, durable):
 
 
 def test_a_changed_byte_in_a_text_is_noticed(tmp_path):
-    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+    with NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()) as agent:
         agent.act("late parcel")
     path = tmp_path / "log.sqlite"
     path.write_bytes(path.read_bytes().replace(b"late parcel", b"lame parcel"))
@@ -182,7 +234,7 @@ def test_a_changed_byte_in_a_text_is_noticed(tmp_path):
 
 
 def test_the_history_can_be_read_with_sql_alone(tmp_path):
-    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     decision = agent.act("late parcel", id="t-1")
     with closing(sqlite3.connect(tmp_path / "log.sqlite")) as db:
         row = db.execute("SELECT json_extract(id, '$'), text, arm FROM entries").fetchone()

@@ -10,10 +10,10 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import urlsplit
 
 import pytest
-from helpers import ARMS, ROOT, Words, assert_same, play, tickets
+from helpers import ARMS, ROOT, Words, play, tickets
 
-from nlbandit import BanditError, NeuralLinear
-from nlbandit.live import database, storage
+from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit.live import database
 
 TEXTS, LABELS = tickets(20)
 
@@ -28,7 +28,7 @@ def sql(folder, script):
 
 
 def saved(folder):
-    agent = NeuralLinear(ARMS, encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), encoder=Words())
     play(agent, TEXTS, LABELS)
     agent.save(folder)
     return agent
@@ -52,31 +52,27 @@ def spoil(folder, how):
         lambda folder: (folder / "agent.json").write_text('{"name": "my chat agent"}'),
         lambda folder: (folder / "agent.json").write_text('{"format": 2, "name": "mine"}'),
         lambda folder: (folder / "agent.json").write_text("// not even JSON"),
-        lambda folder: (folder / "agent.json").write_text('{"format": 4}'),
+        lambda folder: (folder / "agent.json").write_text('{"format": 5}'),
     ],
 )
 def test_someone_elses_file_is_refused_and_nothing_changes(tmp_path, write):
     write(tmp_path)
     before = contents(tmp_path)
     with pytest.raises(BanditError, match="not an agent's"):
-        NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+        NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     with pytest.raises(BanditError, match="not an agent's"):
-        NeuralLinear(ARMS, encoder=Words()).save(tmp_path)
+        NeuralLinear(ARMS, Config(), encoder=Words()).save(tmp_path)
     assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize("how", ["cut", "header", "row", "table"])
-def test_saving_over_a_damaged_log_keeps_it_and_the_users_backup(tmp_path, how):
+def test_saving_over_a_damaged_log_is_refused(tmp_path, how):
     agent = saved(tmp_path)
     spoil(tmp_path, how)
-    damaged = (tmp_path / "log.sqlite").read_bytes()
-    (tmp_path / "log.sqlite.bak").write_text("mine")
-    with pytest.warns(UserWarning, match="`forget` cannot reach") as caught:
+    before = contents(tmp_path)
+    with pytest.raises(BanditError, match=r"log\.sqlite is damaged"):
         agent.save(tmp_path)
-    (aside,) = tmp_path.glob("damaged-*")
-    assert aside.read_bytes() == damaged and aside.name in str(caught[0].message)
-    assert (tmp_path / "log.sqlite.bak").read_text() == "mine"
-    assert_same(NeuralLinear.load(tmp_path, encoder=Words()), agent)
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize("how", ["cut", "header", "row", "table"])
@@ -86,7 +82,7 @@ def test_a_damaged_log_without_its_manifest_is_not_replaced_by_a_new_agent(tmp_p
     (tmp_path / "agent.json").unlink()
     before = contents(tmp_path)
     with pytest.raises(BanditError, match="damaged"):
-        NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+        NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     assert contents(tmp_path) == before
 
 
@@ -95,20 +91,20 @@ def test_saving_over_a_damaged_agent_of_format_1_keeps_its_history(tmp_path, spo
     folder = shutil.copytree(ROOT / "tests/fixtures/agent-format-1", tmp_path / "agent")
     history = next(folder.glob("state-*/state.json")).read_bytes()
     next(folder.glob(spoilt)).write_text("{")
-    with pytest.warns(UserWarning, match="damaged-.*-state-"):
+    with pytest.raises(BanditError, match="damaged"):
         saved(folder)
-    assert next(folder.glob("damaged-*/state.json")).read_bytes() == history
+    assert next(folder.glob("state-*/state.json")).read_bytes() == history
 
 
 def test_an_error_of_sqlites_that_is_no_damage_is_not_called_that(tmp_path):
-    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     sql(tmp_path, "CREATE TRIGGER mine AFTER INSERT ON entries BEGIN SELECT no_such(1); END")
     with pytest.raises(BanditError, match=r"^Cannot use .*no_such"):
         agent.act("a")
 
 
 def test_nothing_is_written_that_cannot_be_read_back(tmp_path, monkeypatch):
-    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     member = Enum("Canned", {"LATE": "late parcel"}, type=str).LATE  # prints as Canned.LATE
     agent.observe(agent.act(member, id=member).id, -0.0)
     monkeypatch.setattr("nlbandit.live.choices.choose", lambda *_: (0, float("nan")))
@@ -119,15 +115,14 @@ def test_nothing_is_written_that_cannot_be_read_back(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("left_out", [["*-shm"], ["*-shm", "*-wal"]])
-def test_an_agent_that_was_not_closed_loads_from_a_read_only_copy(tmp_path, left_out):
-    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+@pytest.mark.parametrize("mode", ["DELETE", "WAL"])  # earlier releases wrote ahead
+def test_an_agent_that_was_not_closed_loads_from_a_read_only_copy(tmp_path, mode):
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
+    agent._log.database.run(f"PRAGMA journal_mode = {mode}")
     play(agent, TEXTS, LABELS)
-    if "*-wal" in left_out:
-        sql(tmp_path, "PRAGMA wal_checkpoint(TRUNCATE)")
     with tempfile.TemporaryDirectory() as scratch:  # unlike `tmp_path`, others may enter it
         Path(scratch).chmod(0o755)
-        ignore = shutil.ignore_patterns(*left_out)
+        ignore = shutil.ignore_patterns("*-shm")
         copy = shutil.copytree(tmp_path, Path(scratch, "copy"), ignore=ignore)
         for path in [*copy.iterdir(), copy]:
             path.chmod(0o555)
@@ -150,13 +145,13 @@ def test_a_windows_share_has_no_host_in_its_uri():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_does_not_free_its_parents_folder(tmp_path):
-    store = storage.Store(tmp_path)
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     child = os.fork()
     if child == 0:
         try:
-            store.close()  # as the end of its process would
+            agent.close()  # as the end of its process would
         finally:
             os._exit(0)
     os.waitpid(child, 0)
     with pytest.raises(BanditError, match="open already"):
-        storage.Store(tmp_path)
+        NeuralLinear.open(tmp_path, encoder=Words())

@@ -5,7 +5,7 @@ import signal
 import pytest
 from helpers import ARMS, Words, assert_same, play, tickets
 
-from nlbandit import BanditError, NeuralLinear
+from nlbandit import BanditError, Config, NeuralLinear
 from nlbandit.head import BayesianHead
 from nlbandit.live.database import Database
 
@@ -19,8 +19,8 @@ def is_on_disk(secret, folder):
 
 def test_on_a_nearly_full_disk_it_raises_and_has_not_happened(tmp_path):
     resource = pytest.importorskip("resource")
-    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
-        play(agent, TEXTS, LABELS)
+    with NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()) as agent:
+        agent.observe([decision.id for decision in agent.act(TEXTS)], [0, 1] * 150)
     agent = NeuralLinear.open(tmp_path, encoder=Words())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -36,23 +36,25 @@ def test_on_a_nearly_full_disk_it_raises_and_has_not_happened(tmp_path):
 
 
 def test_a_disk_that_fills_up_after_the_deletion_is_a_warning(tmp_path, monkeypatch):
-    def full_once_deleted(_):
-        if not agent.pending:
+    def no_room_to_vacuum(database, sql, *parameters):
+        if sql == "VACUUM":
             raise BanditError("The disk is full.")
+        return run(database, sql, *parameters)
 
-    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    run = Database.run
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     agent.act("card 4111")
     with monkeypatch.context() as patch, pytest.warns(UserWarning, match="traces may remain"):
-        patch.setattr(Database, "scrub", full_once_deleted)
+        patch.setattr(Database, "run", no_room_to_vacuum)
         agent.forget(1)
     assert NeuralLinear.load(tmp_path, encoder=Words()).history().empty
     agent.close()
     with NeuralLinear.open(tmp_path, encoder=Words()) as agent:
-        assert not agent._log.state["scrub"] and not is_on_disk("card 4111", tmp_path)
+        assert "scrub" not in agent._log.state and not is_on_disk("card 4111", tmp_path)
 
 
 def test_a_forgotten_integer_id_is_in_no_file_and_is_not_handed_out(tmp_path):
-    agent = NeuralLinear.open(tmp_path, ARMS, encoder=Words())
+    agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     agent.act(["a", "b"], id=[PHONE, 1002])
     assert is_on_disk(PHONE, tmp_path)
     agent.forget([PHONE, 1002])
@@ -62,7 +64,7 @@ def test_a_forgotten_integer_id_is_in_no_file_and_is_not_handed_out(tmp_path):
 
 
 def test_an_id_that_an_earlier_release_kept_goes_on_opening(tmp_path):
-    agent = NeuralLinear(ARMS, encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), encoder=Words())
     agent._log.set(retired=[1, PHONE])
     agent.save(old := tmp_path / "old")
     NeuralLinear.load(old, encoder=Words()).save(tmp_path / "copy")

@@ -8,17 +8,19 @@ import pytest
 from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 from test_confidence import boastful
 
-from nlbandit import BanditError, NeuralLinear, evaluate, load_history
+from nlbandit import BanditError, Config, NeuralLinear, evaluate, load_history
 
 
-def test_sure_decisions_earn_the_precision_and_are_as_many_as_can_be():
+def test_a_decision_is_sure_if_its_own_chance_reaches_the_precision():
     agent = boastful(lambda x: min(0.2 + 1.2 * x, 0.99), 1000)
     x = np.linspace(0, 1, 400)
     chances = np.minimum(0.2 + 1.2 * x, 0.99)
-    for precision, share in [(0.95, 0.53), (0.8, 0.87)]:
-        sure = [decision.sure for decision in agent.act(x.astype(str), precision=precision)]
-        assert chances[sure].mean() == pytest.approx(precision, abs=0.025)
-        assert np.mean(sure) == pytest.approx(share, abs=0.08)
+    for precision in (0.95, 0.8):
+        decisions = agent.act(x.astype(str), precision=precision)
+        sure = [decision.sure for decision in decisions]
+        assert sure == [decision.confidence >= precision for decision in decisions]
+        assert chances[sure].min() > precision - 0.05
+        assert np.mean(sure) == pytest.approx(np.mean(chances >= precision), abs=0.08)
     assert agent.act("0.9").sure is None
 
 
@@ -91,7 +93,7 @@ def test_a_cost_is_taken_off_a_heads_own_draws():
         def draws(self, embedding):
             return np.array([[1, 0, -1], [2, 0, -1]])
 
-    agent = NeuralLinear(ARMS, head=Drawing(), encoder=Words())
+    agent = NeuralLinear(ARMS, Config(), head=Drawing(), encoder=Words())
     assert agent.act("x", costs={"billing": 1.5}).probability == 0.5
 
 
@@ -172,7 +174,7 @@ def test_an_old_decision_is_explained_by_no_later_one(tmp_path, format):
 
 def test_all_of_it_is_stored(tmp_path):
     texts, labels = tickets(120)
-    with NeuralLinear.open(tmp_path, ARMS, encoder=Words()) as agent:
+    with NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words()) as agent:
         play(agent, texts[:100], labels[:100])
         decisions = agent.act(texts[100:], precision=0.7, costs={"login": 0.01})
         decisions.append(agent.act("my parcel", precision=1))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from nlbandit import BanditError, NeuralLinear, load_runs
-from nlbandit.live import database
+from nlbandit.live import database, formats, storage
 
 TEXTS, LABELS = tickets(45, seed=3)
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -63,13 +63,16 @@ def test_a_failed_save_leaves_the_earlier_agent(frozen, tmp_path, monkeypatch):
     agent = NeuralLinear(ARMS, frozen)
     agent.save(tmp_path)
     before = sorted(tmp_path.rglob("*"))
-    agent.act("late parcel")
 
-    def full_disk(*_):
-        raise OSError(28, "No space left on device")
+    def on_a_full_disk(path):
+        full = database.Database(path)
+        full.run("PRAGMA max_page_count = 1")  # SQLite keeps the pages that it has
+        return full
 
-    monkeypatch.setattr(database, "_pack", full_disk)
-    with pytest.raises(BanditError, match="No space left"):
+    agent.act(["late parcel"] * 500)
+    with monkeypatch.context() as patch, pytest.raises(BanditError, match="full"):
+        patch.setattr(storage, "Database", on_a_full_disk)
+        patch.setattr(formats, "read", lambda _: None)
         agent.save(tmp_path)
     assert sorted(tmp_path.rglob("*")) == before
     assert NeuralLinear.load(tmp_path).pending == []
@@ -86,7 +89,7 @@ def test_any_damaged_or_missing_file_is_named(frozen, tmp_path):
         with pytest.raises(BanditError, match=path.name):
             NeuralLinear.load(tmp_path)
         path.write_bytes(content)
-    (tmp_path / "agent.json").write_text('{"format": 4}')
+    (tmp_path / "agent.json").write_text('{"format": 5}')
     with pytest.raises(BanditError, match="newer nlbandit"):
         NeuralLinear.load(tmp_path)
 
