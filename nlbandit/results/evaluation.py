@@ -36,7 +36,7 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     log = _rewarded_rows(log)
     texts = as_texts(log.text)
     rewards = np.array(as_rewards(log.reward))
-    logged = log.probability.to_numpy(dtype=float)
+    logged = log.probability.fillna(1).to_numpy(dtype=float)
     offers = log["allowed"] if "allowed" in log else [None] * len(log)
     with agent.lock:
         arms = agent.arms
@@ -50,7 +50,8 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     # A logged arm that the agent lacks has position −1. The agent never picks it.
     chosen = _positions(log.arm, arms)
     rows = np.arange(len(log))
-    agrees = np.where(chosen >= 0, chances[rows, chosen], 0)
+    # Nor does it pick an arm that was later merged with another. Such a row has no probability.
+    agrees = np.where((chosen >= 0) & log.probability.notna(), chances[rows, chosen], 0)
     weights = agrees / logged
     # The reward model reads one view alone, since its memory grows with the square of the width.
     width = next(iter(views.values()))
@@ -59,30 +60,34 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
     # The model's guess, corrected by its error wherever the log shows what really happened.
     terms = (chances * expected).sum(axis=1) + weights * (rewards - expected[rows, chosen])
 
-    effective = float(weights.sum() ** 2 / max(np.square(weights).sum(), 1e-300))
-    # Two signs of choices that the log lacks: it was certain of another arm, or weights fall short
-    # of the mean of 1 that they have under full coverage.
-    overruled = float(np.mean((logged > 0.999) * (1 - agrees)))
-    shortfall = 1 - float(interval(weights)[2])
-    unseen = max(overruled, shortfall)
-    if unseen > 0.02 or effective < 0.05 * len(log):
+    effective = float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
+    # Two signs of choices that the log never tried. It was certain of another arm, or the weights
+    # fall short of the mean of 1 that they would otherwise have, by over a standard error.
+    overruled = np.mean((logged > 0.999) * (1 - agrees))
+    shortfall = 1 - weights.mean() - weights.std() / len(log) ** 0.5
+    untried = max(overruled, shortfall)
+    if untried > 0.1:
         warn(
-            f"The log covers this agent's choices poorly: {max(unseen, 0):.0%} of them had next to "
-            f"no chance in it, and its {len(log)} rows are worth {effective:.0f}. The estimate "
-            "leans on the reward model, and its interval may miss. Log with more exploration."
+            "The log covers this agent's choices poorly: it never or hardly ever tried "
+            f"{untried:.0%} of them, so the interval is wide. Log with more random choices."
         )
     seen = sum(text in known for text in texts)
     if seen:
-        warn(f"The agent has learned from {seen} of the log's {len(log)} texts, which flatters it.")
+        warn(
+            f"The agent has learned from {seen} of the log's {len(log)} texts, so the estimate "
+            "may be too high. Use a log of texts that are new to it."
+        )
     # The weights show only the unlikely choices that were made. Those that were not weigh as much.
-    worth = min(effective, 2 * len(log) * float(np.quantile(logged, 0.05)))
-    return Estimate(*_with_interval(terms, rewards, worth), len(log), effective)
+    worth = min(effective, 2 * len(log) * np.quantile(logged, 0.05))
+    has_gaps = untried > 1 / len(log)
+    return Estimate(*_with_interval(terms, rewards, weights, worth, has_gaps), len(log), effective)
 
 
-def _with_interval(terms: Floats, rewards: Floats, effective: float) -> tuple[float, float, float]:
-    """A t interval, widened for rewards too rare to have shown, as in the rule of three."""
-    scale = float(np.abs(terms).max()) or 1.0  # or squares of huge rewards would overflow
-    value, _, high = (float(end) * scale for end in interval(terms / scale))
+def _with_interval(
+    terms: Floats, rewards: Floats, weights: Floats, worth: float, has_gaps: bool
+) -> tuple[float, float, float]:
+    """A t interval, widened for rewards too rare to have shown, and for choices never tried."""
+    value, _, high = _t_interval(terms)
     margin = high - value
     least = float(rewards.min())
     most = float(rewards.max())
@@ -92,12 +97,23 @@ def _with_interval(terms: Floats, rewards: Floats, effective: float) -> tuple[fl
         warn(f"All rewards are equal. The interval assumes a range of {least:g} to {most:g}.")
     # Large weights can carry the estimate past every reward, where no mean of them can lie.
     value = min(max(value, least), most)
-    rare = 1 - 0.025 ** (1 / max(effective, 1e-3))  # an outcome this likely may never have come
+    rare = 1 - 0.025 ** (1 / max(worth, 1e-3))  # an outcome this likely may never have come
     low = value - math.hypot(margin, rare * (least - value))
     high = value + math.hypot(margin, rare * (most - value))
+    if has_gaps:
+        # Nothing checks the model's guess for an untried choice, so it may earn any reward.
+        _, at_worst, _ = _t_interval(least + weights * (rewards - least))
+        _, _, at_best = _t_interval(most + weights * (rewards - most))
+        low = min(low, max(at_worst, least))
+        high = max(high, min(at_best, most))
     if np.isin(rewards, (0, 1)).all():
         return value, max(low, 0.0), min(high, 1.0)
     return value, low, high
+
+
+def _t_interval(terms: Floats) -> list[float]:
+    scale = np.abs(terms).max() or 1.0  # or squares of huge rewards would overflow
+    return [float(end * scale) for end in interval(terms / scale)]
 
 
 def _positions(logged: pd.Series, arms: list[str]) -> Ints:
@@ -148,7 +164,8 @@ def _rewarded_rows(log: pd.DataFrame) -> pd.DataFrame:
     rewarded = log[log.reward.notna()]
     if len(rewarded) < 2:
         raise BanditError(f"An estimate needs at least 2 rows with a reward, not {len(rewarded)}.")
-    if not pd.to_numeric(rewarded.probability, errors="coerce").between(0, 1, "right").all():
+    probabilities = pd.to_numeric(rewarded.probability.dropna(), errors="coerce")
+    if not probabilities.between(0, 1, "right").all():
         raise BanditError("Each probability in the log must be above 0 and at most 1.")
     if not rewarded.arm.map(np.isscalar).all():
         raise BanditError("Each arm in the log must be one name.")
@@ -159,8 +176,7 @@ def _rewarded_rows(log: pd.DataFrame) -> pd.DataFrame:
 
 def _mask(allowed: Any, arms: list[str]) -> Mask:
     allowed = allowed if isinstance(allowed, str) and allowed in arms else unpacked(allowed)
-    offered = list(allowed) if isinstance(allowed, set | frozenset) else as_list(allowed)
-    names = set(arms if pd.isna(allowed) is True else map(str, offered))
+    names = set(arms if pd.isna(allowed) is True else map(str, as_list(allowed, ordered=False)))
     if names.isdisjoint(arms):
         raise BanditError(f"A row of the log allows none of the agent's arms: {sorted(names)}.")
     return np.array([arm in names for arm in arms])

@@ -47,8 +47,44 @@ def test_the_interval_covers_the_truth_on_adaptive_logs_with_restricted_arms(can
         estimate = evaluate(candidate, logger.history())
         covered += estimate.ci_low <= truth <= estimate.ci_high
         values.append(estimate.value)
-    assert 89 <= covered <= 99
+    assert 90 <= covered <= 99
     assert np.mean(values) == pytest.approx(truth, abs=0.015)
+
+
+@pytest.mark.filterwarnings("ignore:The log covers")
+@pytest.mark.parametrize(
+    "chances",
+    [[1, 0, 0], [0.998, 0.001, 0.001], [0.5, 0.5, 0]],
+    ids=["no random choices", "hardly any", "one arm never"],
+)
+def test_the_interval_covers_the_truth_where_the_log_never_tried_a_choice(candidate, chances):
+    texts = np.array(tickets(60, seed=2)[0])
+    pays = dict(zip(ARMS, [0.9, 0.8, 0.1], strict=True))
+    truth = np.mean([pays[decision.arm] for decision in candidate.act(texts)])
+    candidate.bandit.encoder = KnownWords([*texts, *ARMS])
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(10):
+        picks = rng.choice(3, 150, p=chances)
+        log = pd.DataFrame({"text": rng.choice(texts, 150), "arm": np.take(ARMS, picks)})
+        log["probability"] = np.take(chances, picks)
+        log["reward"] = rng.random(150) < log.arm.map(pays)
+        estimate = evaluate(candidate, log)
+        covered += estimate.ci_low <= truth <= estimate.ci_high
+    assert covered >= 9
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "untried", [("b", 1.0), ("a", np.nan)], ids=["another arm", "no probability"]
+)
+def test_an_untried_choice_may_earn_any_reward_that_the_log_has_seen(make_agent, untried):
+    agent, texts = make_agent(["a", "b"], policy="greedy"), tickets(400)[0]
+    agent.learn(texts, ["a"] * 400, [1] * 400)
+    rows = [("a", 1, 4), ("a", 1, 4), (*untried, 1), (*untried, 5)] * 100
+    log = pd.DataFrame(rows, columns=["arm", "probability", "reward"]).assign(text=texts)
+    estimate = evaluate(agent, log)
+    # Half of the choices earn 4, and the rest 1 to 5. The sampling error comes on top.
+    assert 2.3 < estimate.ci_low < 2.5 and 4.5 < estimate.ci_high < 4.7
 
 
 def test_a_good_log_gives_no_warning_changes_nothing_and_survives_csv(make_agent, candidate):
