@@ -213,6 +213,9 @@ class Log:
         offer = cache(self.offer)
         table["allowed"] = table.offer.map(lambda key: list(dict.fromkeys(offer(key))))
         table["assumed"] = table.assumed.notna()
+        # The chance of picking an arm that was later merged says nothing about the merged arm.
+        merged = [offer(key).count(arm) > 1 for key, arm in table[["offer", "arm"]].to_numpy()]
+        table.loc[merged, "probability"] = None
         numbers = ["probability", "reward", "time", "mean", "confidence", "cost", "precision"]
         types = dict.fromkeys(numbers, float) | {"sure": "boolean", "right_arm": "str"}
         table = table[HISTORY].astype(types)

@@ -87,6 +87,24 @@ def test_an_untried_choice_may_earn_any_reward_that_the_log_has_seen(make_agent,
     assert 2.3 < estimate.ci_low < 2.5 and 4.5 < estimate.ci_high < 4.7
 
 
+@pytest.mark.filterwarnings("ignore:The log covers")
+def test_rows_from_before_two_arms_were_merged_do_not_vouch_for_the_merged_arm(
+    make_agent, candidate
+):
+    logger = make_agent(policy="epsilon_greedy", policy_options={"epsilon": 1})
+    texts, labels = map(np.array, tickets(200, seed=1))
+    picks = [decision.arm for decision in logger.act(texts)]
+    logger.observe(logger.pending, picks == labels)
+    for agent in (logger, candidate):
+        agent.rename_arm("login", "billing")
+    log = logger.history()
+    assert log.probability.isna().equals(log.arm == "billing")
+    labels[labels == "login"] = "billing"
+    truth = np.mean([d.arm for d in candidate.act(texts)] == labels)
+    estimate = evaluate(candidate, log)
+    assert estimate.ci_low <= truth <= estimate.ci_high
+
+
 def test_a_good_log_gives_no_warning_changes_nothing_and_survives_csv(make_agent, candidate):
     log, before = logged(make_agent()), candidate.predict("late parcel")
     untouched = log.copy()
