@@ -165,8 +165,8 @@ class TransformerEncoder:
     def _forward(self, chunks: list[list[Ids]], length: int) -> Tensor:
         """One embedding a text, which is the mean of its chunks' embeddings."""
         all_chunks = [ids for parts in chunks for ids in parts]
-        lengths = np.array([len(ids) for ids in all_chunks])
-        is_token = np.arange(length) < lengths[:, None]  # (chunks, length), false at padding
+        lengths = [[len(ids)] for ids in all_chunks]
+        is_token = np.arange(length) < lengths  # (chunks, length), false at padding
         mask = torch.as_tensor(is_token, device=self.device)
 
         def padded(rows: list[Any], filler: np.number) -> Tensor:
