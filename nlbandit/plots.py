@@ -33,10 +33,10 @@ COLOURS = {
     "adaptive": "#882255",
     "adaptive_drift": "#999933",
     "auto": "#117733",
-    # The control with equal steps has a hue of its own, darker for more phases.
-    "frozen": "#B0B0B0",
-    "rarely": "#BF7FE0",
-    "sometimes": "#8139C9",
+    # The control with equal steps
+    "frozen": "#999999",
+    "rarely": "#A87400",
+    "sometimes": "#A05BE8",
     "often": "#3F007D",
 }
 OTHERS = ["#332288", "#CC6677", "#117733", "#DDCC77", "#44AA99"]
