@@ -12,6 +12,7 @@ _HOMES = {
     "NeuralLinear": "live.agent",
     "compare": "results.stats",
     "evaluate": "results.evaluation",
+    "health": "results.health",
     "load_history": "live.formats",
     "load_runs": "results.runs",
     "load_stream": "data.stream",

@@ -106,11 +106,11 @@ def drawn(monkeypatch):
     ("n", "reward", "figures", "says"),
     [
         (0, None, 0, "no decisions yet"),
-        (3, None, 0, "No reward has come"),
+        (3, None, 0, "no reward has come"),
         (3, lambda row: 1, 1, "Nothing needs attention"),
         (200, lambda row: row % 2, 2, "Nothing needs attention"),
         (200, lambda row: -1e150 * (row % 2 + 3 * (row > 160)), 2, "The reward has fallen"),
-        (200, lambda row: row % 2 if row < 150 else None, 2, "The last 50 decisions have no"),
+        (200, lambda row: row % 2 if row < 10 else None, 1, "Rewards are missing for 95%"),
     ],
 )
 def test_the_weekly_report_reads_any_open_agent(tmp_path, capsys, drawn, n, reward, figures, says):
@@ -133,10 +133,10 @@ def test_the_weekly_report_takes_odd_names_as_text_and_reads_old_agents(tmp_path
     with NeuralLinear.open(tmp_path, arms, encoder=Words()) as agent:
         agent.act(tickets(60)[0], precision=0.9, costs={arms[0]: 0.1})
         agent.correct(agent.pending, arms * 20)
-    run_cells("09_in_service.ipynb", {"folder": tmp_path})
-    assert "Corrections" in drawn
+    names, _ = run_cells("09_in_service.ipynb", {"folder": tmp_path})
+    assert "&lt;b&gt;你好" in names["corrections"](names["log"])._repr_html_()
     run_cells("09_in_service.ipynb", {"folder": ROOT / "tests/fixtures/agent-format-1"})
-    assert "no decision in 7 days" in capsys.readouterr().out
+    assert "no decision in the last 7 days" in capsys.readouterr().out
 
 
 def test_after_a_file_fails_to_load_no_later_cell_has_the_last_one(drawn):
