@@ -82,7 +82,6 @@ class Bandit:
         self.samples: list[Sample] = []
         self.phases: list[Phase] = []
         self.last_phase = 0  # how many samples there were at the last phase
-        self.n_rewards = 0
         self.tuned_at = 0  # how many rewards a self-tuning head's settings rest on
         self.settings: dict[str, float] = {}
         self.width: int | None = None  # of an embedding
@@ -237,7 +236,7 @@ class Bandit:
         views = getattr(self.encoder, "views", None)
         optional = {"views": views} if takes(self.head.reset, "views") else {}
         self.head.reset(self.priors(), **optional)
-        self.n_rewards = 0
+        self.counts = np.zeros(len(self.arms), int)  # each arm's rewards
         self._update_head(self.samples)
         # A self-tuning head gets back the settings that it had, if it still has rewards enough.
         self._tune_at(min(self.tuned_at, self._tuning_point()))
@@ -274,14 +273,15 @@ class Bandit:
             wants_numbers = takes(self.head.update, "sample_numbers")
             optional = {"sample_numbers": rows} if wants_numbers else {}
             self.head.update(embeddings, arms, rewards, **optional)
-            self.n_rewards += len(known)
+            self.counts += np.bincount(arms, minlength=len(self.counts))
 
     def _tuning_point(self) -> int:
         """How many of the first rewards the head's settings should rest on by now."""
         head = self.head
-        point = head.tuning_point(self.n_rewards) if hasattr(head, "tuning_point") else 0
-        if point not in range(self.n_rewards + 1):
-            expected = f"a whole number from 0 to {self.n_rewards}"
+        n_rewards = int(self.counts.sum())
+        point = head.tuning_point(n_rewards) if hasattr(head, "tuning_point") else 0
+        if point not in range(n_rewards + 1):
+            expected = f"a whole number from 0 to {n_rewards}"
             raise wrong_answer("head", head, "tuning_point", expected, point)
         return int(point)
 

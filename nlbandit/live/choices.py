@@ -14,7 +14,8 @@ from nlbandit.policy import Thompson, checked_chances, checked_draw, draws_score
 from nlbandit.protocols import Belief, Floats, Mask, Policy
 from nlbandit.variants.quadrature import Scores
 
-TRIALS = 2000  # draws from which the chances of an own `draw` are counted
+DRAWS = 2000  # draws from which the chances of an own `draw` are counted
+TRIAL = 20  # rewards, over which a new arm's discount fades
 
 Allowed = Iterable[str] | Iterable[Iterable[str] | None] | None
 Costs = Mapping[str, float] | None
@@ -65,7 +66,18 @@ def prices_of(costs: Costs, log: Log) -> Floats:
 
 
 def charged(bandit: Bandit, log: Log, prices: Floats) -> Floats:
-    return prices
+    """The prices that a choice goes by. An arm that has hardly been tried gets a discount.
+
+    A head explores by how much the rewards vary, which may be far less than a price. Without the
+    discount it would never learn that a dear arm is worth its price.
+    """
+    if not (np.ptp(prices) and getattr(bandit.policy, "needs_sd", True)):
+        return prices
+    # No arm is worth a price above the largest reward, so such a price still keeps it out.
+    largest_reward = np.abs(log.state["scale"]).max() if bandit.samples else 0
+    surcharges = prices - prices.min()
+    discounts = np.where(surcharges < largest_reward, surcharges, 0)
+    return prices - discounts * (1 - bandit.counts / TRIAL).clip(min=0)
 
 
 def net_of(belief: Belief, prices: Floats) -> Belief:
@@ -102,9 +114,9 @@ def chances_of(policy: Policy, belief: Belief, n_samples: int) -> Floats:
         return Scores(belief.mean, *policy.student_t(belief)).chances()
     # A subclass draws in its own way, which no formula describes.
     n_arms = len(belief.mean)
-    trials = np.random.default_rng(0).random((TRIALS, n_arms))
+    trials = np.random.default_rng(0).random((DRAWS, n_arms))
     wins = np.bincount([checked_draw(policy, belief, row) for row in trials], minlength=n_arms)
-    return (wins + 1 / n_arms) / (TRIALS + 1)  # an arm that never won here may still be drawn
+    return (wins + 1 / n_arms) / (DRAWS + 1)  # an arm that never won here may still be drawn
 
 
 def chance_table(bandit: Bandit, beliefs: Sequence[Belief], masks: Sequence[Mask]) -> Floats:
