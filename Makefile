@@ -16,10 +16,10 @@ RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
 RIVALS = $(BIN)/python -m experiments.rivals.run report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
-imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies auto: export OMP_NUM_THREADS ?= 1
+imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies auto transfer: export OMP_NUM_THREADS ?= 1
 
 .PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
-.PHONY: equal_steps_fresh readings networks policies auto
+.PHONY: equal_steps_fresh readings networks policies auto transfer
 
 study: setup
 	$(STUDY)
@@ -72,6 +72,11 @@ readings networks policies: setup
 auto: setup
 	$(BIN)/python -m experiments.auto.run --out $(OUT)/$@
 	$(BIN)/python -m experiments.auto.odd_rewards --out $(OUT)/$@/odd_rewards.csv
+
+transfer: setup
+	$(BIN)/python -m experiments.transfer.run tune --out $(OUT)/$@
+	$(BIN)/python -m experiments.transfer.run report --out $(OUT)/$@
+	$(BIN)/python -m experiments.transfer.run auto --out $(OUT)/$@
 
 lower_regret: setup .venv/.rivals
 	$(RERUN) tiny_tuned
