@@ -1,5 +1,5 @@
-# 120 gradient steps between samples 300 and 1200, spent in 10 phases of 12.
+# 90 gradient steps between samples 225 and 900, spent in 10 phases of 9.
 preset: rarely.yaml
 name: often
-train_at: [300, 400, 500, 600, 700, 800, 900, 1000, 1100, 1200]
-max_steps: 12
+train_at: [225, 300, 375, 450, 525, 600, 675, 750, 825, 900]
+max_steps: 9

@@ -1,9 +1,9 @@
-# 120 gradient steps between samples 300 and 1200, spent in 3 phases of 40.
+# 90 gradient steps between samples 225 and 900, spent in 3 phases of 30.
 preset: never.yaml
 name: rarely
 cache_embeddings: false
-train_at: [300, 750, 1200]
-max_steps: 40
+train_at: [225, 562, 900]
+max_steps: 30
 window_size: null
 batch_size: 32
 word_learning_rate: 0.002 # a word's embedding is seldom touched, so it moves faster

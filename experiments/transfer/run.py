@@ -42,6 +42,7 @@ HEAD_VALUES: dict[str, list[float]] = {
 GREEDY_FIRST_HEAD = FIRST_HEAD | {"prior_scale": 1.0, "exploration_scale": 0.0}
 GREEDY_HEAD_VALUES = {"prior_scale": [1, 3, 10, 30], "eps": HEAD_VALUES["eps"]}
 RATES = [0.0001, 0.0003, 0.001]
+TUNING_SHARE = 2 / 3  # of a report run's texts and steps
 SEEDS = 5
 REVIEWS = 6000  # the last by hash, on which no preset was tuned
 LAST_WORDS = 25
@@ -104,15 +105,15 @@ def play(config: Config) -> float:
 
 
 def trial(encoder: str, schedule: str, settings: dict[str, float], **place: str) -> dict[str, Any]:
-    """One run on the tuning split, with the stream, the gaps and the phases at half length."""
+    """One run on the tuning split, with a shorter stream, shorter gaps and fewer steps."""
     name = "+".join([f"{encoder}_{schedule}", *(f"{k}-{v:g}" for k, v in settings.items())])
     config = load(encoder, schedule, name=name, split="tune", **settings, **place)
-    halved = config.replace(
-        n_samples=config.n_samples // 2,
-        train_at=[sample // 2 for sample in config.train_at],
-        max_steps=config.max_steps and config.max_steps // 2,
+    shortened = config.replace(
+        n_samples=round(config.n_samples * TUNING_SHARE),
+        train_at=[round(sample * TUNING_SHARE) for sample in config.train_at],
+        max_steps=config.max_steps and round(config.max_steps * TUNING_SHARE),
     )
-    return {"encoder": encoder, "schedule": schedule, **settings, "avg_regret": play(halved)}
+    return {"encoder": encoder, "schedule": schedule, **settings, "avg_regret": play(shortened)}
 
 
 def best_head(trials: pd.DataFrame) -> dict[str, float]:
