@@ -3,6 +3,7 @@
 python -m benchmarks.live        needs Banking77 and an idle machine
 """
 
+import pickle
 from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 
@@ -89,7 +90,7 @@ def main() -> None:
         line = f"{preset} ({config.policy}), {n_arms} arms: plain call {plain * 1e3:.1f} ms; "
         line += f"act + observe at 5,000 decisions {young / plain:.2f}x that"
         if old:
-            megabytes = sum(array.nbytes for array in agents[1].head.state().values()) / 1e6
+            megabytes = len(pickle.dumps(agents[1].head)) / 1e6
             line += f", at 50,000 {old[0] / plain:.2f}x ({old[0] / young:.2f}x the time at 5,000)"
             line += f", head {megabytes:.1f} MB"
         print(line, flush=True)

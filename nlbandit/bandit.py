@@ -23,7 +23,7 @@ from nlbandit.config.own_parts import as_floats, finite_table, takes, wrong_answ
 from nlbandit.errors import BanditError, warn
 from nlbandit.policy import pick
 from nlbandit.protocols import Belief, Encoder, Floats, Head, Policy, Schedule, TrainableEncoder
-from nlbandit.trainer import Phase, Trainer, keeping_good_weights
+from nlbandit.trainer import Checkpoint, Phase, Trainer
 
 MOST_TEXTS = 20_000  # that the encoder gets at once, which bounds the tokenizer's memory
 
@@ -199,19 +199,19 @@ class Bandit:
         if hasattr(self.encoder, "keep"):  # so that it tokenises each text only once
             self.encoder.keep(texts)
         old_embeddings = [sample.embedding for sample in self.samples]
+        checkpoint = Checkpoint(self.trainer)
         try:
-            with keeping_good_weights(self.trainer):
-                self.trainer.start(self.arms, self.head, width=len(old_embeddings[0]))
-                window_texts = [texts[row] for row in window]
-                losses = self.trainer.fit(window_texts, targets[window], self.arms, n_new)
-                embeddings = self.embed(texts)
-                loss = self.trainer.loss(embeddings[window], targets[window], self.arms).mean()
-                self.trainer.check(loss, first=losses[0])
+            self.trainer.start(self.arms, self.head, width=len(old_embeddings[0]))
+            losses = self.trainer.fit([texts[i] for i in window], targets[window], self.arms, n_new)
+            embeddings = self.embed(texts)
+            loss = self.trainer.loss(embeddings[window], targets[window], self.arms).mean()
+            self.trainer.check(loss, first=losses[0])
 
-                # The head was fitted to embeddings that the encoder no longer gives.
-                self.embed_again(embeddings)
-                self.rebuild()
-        except BaseException:  # the encoder has its old weights again, so the head must match them
+            # The head was fitted to embeddings that the encoder no longer gives.
+            self.embed_again(embeddings)
+            self.rebuild()
+        except BaseException:  # also Ctrl-C. The encoder must not stay half trained.
+            checkpoint.restore()
             self.embed_again(old_embeddings)
             self.rebuild()
             raise

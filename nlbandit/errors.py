@@ -19,10 +19,6 @@ class AgentFailed(BanditError):
     """The call was in order, but the agent's disk or one of its parts failed."""
 
 
-class PhaseFailed(AgentFailed):
-    """A training phase failed. The encoder has its earlier weights, and the rewards are kept."""
-
-
 def warn(message: str) -> None:
     """A warning that points at the caller's line, however deep in the module it arose."""
     frame = inspect.currentframe()

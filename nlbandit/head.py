@@ -67,15 +67,6 @@ class BayesianHead:
         """The weight of an arm's prior mean. With `prior_fade` it falls as rewards come in."""
         return float(1 / (1 + self.counts[arm] / (self.config.prior_fade or math.inf)))
 
-    def state(self) -> dict[str, Floats]:
-        """The arrays that it holds, to measure its memory by."""
-        return {
-            f"{arm}/{name}": value
-            for arm, block in enumerate(self.blocks)
-            for name, value in vars(block).items()
-            if isinstance(value, np.ndarray)
-        }
-
     def _age_rewards(self, arm: int, half_life: float) -> None:
         """Make all rewards one older, before `arm` takes in a new one."""
         stride = math.ceil(half_life / FADES)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from torch.nn import functional as F
 from nlbandit.beliefs import means
 from nlbandit.config import Config
 from nlbandit.config.own_parts import wrong_answer
-from nlbandit.errors import BanditError, PhaseFailed
+from nlbandit.errors import AgentFailed
 from nlbandit.protocols import Floats, Head, TrainableEncoder
 
 # A loss this many times the phase's first is taken for divergence. Layer norm keeps a ruined
@@ -113,7 +112,7 @@ class Trainer:
     @staticmethod
     def check(loss: float, first: float) -> None:
         if not (math.isfinite(loss) and loss <= DIVERGED * max(first, 1)):
-            raise BanditError(
+            raise AgentFailed(
                 f"Training diverged: the loss went from {first:.3g} to {loss:.3g}. The agent keeps "
                 "its last good weights and every reward. Lower learning_rate."
             )
@@ -184,19 +183,6 @@ class Checkpoint:
         self._trainer.encoder.model.load_state_dict(self._weights, strict=False)
         self._trainer.outputs = dict(self._outputs)
         self._trainer.rng.bit_generator.state = self._rng
-
-
-@contextmanager
-def keeping_good_weights(trainer: Trainer) -> Iterator[None]:
-    """If a phase fails or is interrupted, go back to the weights that the head still fits."""
-    checkpoint = Checkpoint(trainer)
-    try:
-        yield
-    except BaseException as error:  # this includes Ctrl-C
-        checkpoint.restore()
-        if isinstance(error, BanditError):
-            raise PhaseFailed(str(error)) from None
-        raise
 
 
 def copy_weights(model: torch.nn.Module) -> dict[str, torch.Tensor]:

@@ -1,3 +1,4 @@
+import pickle
 from copy import deepcopy
 
 import numpy as np
@@ -90,9 +91,9 @@ def test_kernel_head_is_an_exact_gaussian_process_under_its_cap():
 def test_kernel_head_stops_growing_but_keeps_learning():
     z, arms, _ = samples(600, width=8)
     head = fitted(z[:100], arms[:100], np.zeros(100), max_support=20, **KERNEL)
-    size = sum(array.nbytes for array in head.state().values())
+    size = len(pickle.dumps(head.blocks))
     head.update(z[100:], arms[100:], np.maximum(z[100:, 0], 0))
-    assert sum(array.nbytes for array in head.state().values()) == size
+    assert len(pickle.dumps(head.blocks)) == size
     assert np.corrcoef(head.mean(z)[:, 0], z[:, 0])[0, 1] > 0.6
 
 

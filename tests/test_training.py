@@ -7,10 +7,10 @@ from helpers import ARMS, assert_same, play, tickets
 from numpy.testing import assert_allclose, assert_array_equal
 from transformers import AutoModel, AutoTokenizer
 
-from nlbandit import BanditError, NeuralLinear
+from nlbandit import Bandit, BanditError, NeuralLinear
 from nlbandit.config import generator
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.trainer import Trainer, keeping_good_weights
+from nlbandit.trainer import Trainer
 
 
 def log(n=40):
@@ -180,18 +180,34 @@ def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training
 
 
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, MemoryError])
-def test_an_interrupted_phase_leaves_the_trainer_as_it_was(training, interruption):
-    encoder = TransformerEncoder(training)
-    trainer = Trainer(encoder, training, generator(0, "training"))
-    before = encoder.embed(["late"])
-    with pytest.raises(interruption), keeping_good_weights(trainer):
-        trainer.start(["a"], head=None, width=16)
-        trainer.fit(tickets(8)[0], np.arange(8.0)[:, None], ["a"], n_new=8)
-        assert (encoder.embed(["late"]) != before).any()
+@pytest.mark.parametrize("step", ["loss", "rebuild"])
+def test_an_interrupted_phase_leaves_the_bandit_as_it_was(training, interruption, step):
+    def stop_once(*_):
+        delattr(owner, step)
         raise interruption
-    assert_array_equal(encoder.embed(["late"]), before)
-    assert trainer.outputs == {}
-    assert trainer.rng.random() == generator(0, "training").random()
+
+    bandit, twin = Bandit(ARMS, training), Bandit(ARMS, training)
+    for each in (bandit, twin):
+        for text, label in zip(*tickets(8), strict=True):
+            each.update(text, label, 1)
+    owner = bandit.trainer if step == "loss" else bandit
+    setattr(owner, step, stop_once)
+    with pytest.raises(interruption):
+        bandit.train()
+    assert_array_equal(bandit.means(bandit.embed(["late"])[0]), twin.means(twin.embed(["late"])[0]))
+    assert bandit.train().losses == twin.train().losses
+
+
+def test_an_agent_keeps_the_reward_whose_phase_ran_out_of_memory(training, monkeypatch, tmp_path):
+    def no_memory(*_):
+        raise MemoryError
+
+    agent = NeuralLinear.open(tmp_path, ARMS, training)
+    monkeypatch.setattr(Trainer, "loss", no_memory)
+    with pytest.raises(MemoryError):
+        play(agent, *tickets(20))
+    assert agent.history().reward.count() == 20
+    assert_same(NeuralLinear.load(tmp_path), agent)
 
 
 def test_training_leaves_the_global_generators_alone(training):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 import yaml
@@ -12,6 +12,10 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -22,6 +26,7 @@ from nlbandit.config import experiments
 from nlbandit.config.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 from nlbandit.errors import BanditError, suggest, warn
 
+Share = Annotated[float, Field(ge=0, le=1)]
 Options = dict[str, JsonValue]
 Purpose = Literal["stream", "exploration", "training", "noise", "parts"]
 
@@ -44,7 +49,7 @@ class Config(BaseModel):
     name: str = "no_initial"
     out: str = "figures/local"
     overwrite: bool = False
-    seed: int = Field(default=0, ge=0)
+    seed: NonNegativeInt = 0
     n_seeds: int = Field(default=1, ge=1, le=10_000)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     cache_embeddings: bool = False
@@ -54,13 +59,13 @@ class Config(BaseModel):
     text_column: str | None = None
     label_column: str | None = None
     reward_columns: tuple[str, ...] = ()
-    n_samples: int | None = Field(default=None, ge=1)
+    n_samples: PositiveInt | None = None
     split: Literal["tune", "report", "all"] | None = None
     shuffle: bool = True
-    feedback_delay: int = Field(default=0, ge=0)
-    click_if_right: float = Field(default=1.0, ge=0, le=1)
-    click_if_wrong: float = Field(default=0.0, ge=0, le=1)
-    corrections: float = Field(default=0.0, ge=0, le=1)
+    feedback_delay: NonNegativeInt = 0
+    click_if_right: Share = 1.0
+    click_if_wrong: Share = 0.0
+    corrections: Share = 0.0
 
     # Arms
     descriptions: str = ""
@@ -70,56 +75,56 @@ class Config(BaseModel):
     encoder: str = "google/bert_uncased_L-2_H-128_A-2"
     tokenizer: str | None = None
     max_length: int = Field(default=256, ge=3)
-    tail_share: float = Field(default=0.0, ge=0, le=1)
-    chunk_length: int | None = Field(default=None, ge=1)
+    tail_share: Share = 0.0
+    chunk_length: PositiveInt | None = None
     prefix: str | None = None
     pooling: Literal["cls", "mean", "own_or_mean"] | None = None
     start_weight: float = Field(default=0.0, ge=0, le=1000)
     end_weight: float = Field(default=0.0, ge=0, le=1000)
     normalize: bool | None = None
     dtype: Literal["float32", "bfloat16", "int8"] = "float32"
-    trainable_layers: int | None = Field(default=None, ge=1)
+    trainable_layers: PositiveInt | None = None
     extra_encoders: dict[str, Options] = Field(default_factory=dict)
 
     # Head
     head: str = "bayesian"
     head_options: Options = Field(default_factory=dict)
-    eps: float = Field(default=1.0, gt=0)
+    eps: PositiveFloat = 1.0
     noise_a0: float = Field(default=6.0, gt=1)
-    noise_b0: float = Field(default=6.0, gt=0)
+    noise_b0: PositiveFloat = 6.0
     prior_reward: float | None = 0.0
-    prior_scale: float = Field(default=0.0, ge=0)
-    prior_fade: float | None = Field(default=None, gt=0)
+    prior_scale: NonNegativeFloat = 0.0
+    prior_fade: PositiveFloat | None = None
     kernel_degree: int = Field(default=1, ge=1, le=1000)
-    max_support: int = Field(default=256, ge=1)
+    max_support: PositiveInt = 256
     half_life: float | None = Field(default=None, ge=1)
 
     # Policy
     policy: str = "thompson"
     policy_options: Options = Field(default_factory=dict)
-    exploration_scale: float = Field(default=1.0, ge=0)
+    exploration_scale: NonNegativeFloat = 1.0
 
     # Schedule
     schedule: str = "phases"
     schedule_options: Options = Field(default_factory=dict)
-    initial_train_steps: int = Field(default=0, ge=0)
-    initial_train_every: int = Field(default=100, ge=1)
-    min_samples_required_for_training: int | None = Field(default=None, ge=1)
-    train_growth: float = Field(default=0.0, ge=0)
+    initial_train_steps: NonNegativeInt = 0
+    initial_train_every: PositiveInt = 100
+    min_samples_required_for_training: PositiveInt | None = None
+    train_growth: NonNegativeFloat = 0.0
     train_at: tuple[int, ...] = ()
 
     # Trainer
-    max_steps: int | None = Field(default=None, ge=1)
-    passes: float | None = Field(default=None, gt=0)
-    window_size: int | None = Field(default=1024, ge=1)
+    max_steps: PositiveInt | None = None
+    passes: PositiveFloat | None = None
+    window_size: PositiveInt | None = 1024
     warm_start: bool = True
-    batch_size: int = Field(default=100, ge=1)
-    learning_rate: float = Field(default=1e-4, gt=0)
-    word_learning_rate: float | None = Field(default=None, gt=0)
+    batch_size: PositiveInt = 100
+    learning_rate: PositiveFloat = 1e-4
+    word_learning_rate: PositiveFloat | None = None
     learning_rate_decay: bool = False
-    weight_decay: float = Field(default=1e-5, ge=0)
-    gradient_clip: float | None = Field(default=20.0, gt=0)
-    early_stop_loss: float | None = Field(default=1e-3, ge=0)
+    weight_decay: NonNegativeFloat = 1e-5
+    gradient_clip: PositiveFloat | None = 20.0
+    early_stop_loss: NonNegativeFloat | None = 1e-3
     loss: Literal["mse", "log"] = "mse"
     output_from_head: bool = False
 

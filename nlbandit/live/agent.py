@@ -390,7 +390,7 @@ class NeuralLinear:
         if len(self.tunings) < n_tunings and self.bandit.settings:
             snapshot.store_tuning(self.bandit, self._log)
         self._prefetched = {}
-        self._look_alikes.clear()
+        self._look_alikes = LookAlikes()
         if hasattr(self.encoder, "forget"):
             self.encoder.forget(list(dropped))
 
@@ -405,7 +405,7 @@ class NeuralLinear:
         if self.encoder is encoder:
             return
         self._prefetched = {}
-        self._look_alikes.clear()
+        self._look_alikes = LookAlikes()
         if self._folder:
             storage.write_encoder(self._folder, self._log, self._storable_encoder())
             commit(self._log)

@@ -15,7 +15,7 @@ from nlbandit.protocols import Belief, Floats, Mask, Policy
 from nlbandit.variants.quadrature import Scores
 
 DRAWS = 2000  # draws from which the chances of an own `draw` are counted
-TRIAL = 20  # rewards, over which a new arm's discount fades
+TRIAL = 20  # rewards, after which a new arm's discount has halved
 
 Allowed = Iterable[str] | Iterable[Iterable[str] | None] | None
 Costs = Mapping[str, float] | None
@@ -77,7 +77,7 @@ def charged(bandit: Bandit, log: Log, prices: Floats) -> Floats:
     largest_reward = np.abs(log.state["scale"]).max() if bandit.samples else 0
     surcharges = prices - prices.min()
     discounts = np.where(surcharges < largest_reward, surcharges, 0)
-    return prices - discounts * (1 - bandit.counts / TRIAL).clip(min=0)
+    return prices - discounts * 0.5 ** (bandit.counts / TRIAL)
 
 
 def net_of(belief: Belief, prices: Floats) -> Belief:

@@ -83,14 +83,9 @@ def rename(bandit: Bandit, log: Log, old: str, new: str) -> None:
 
 def _drop_figures_from(log: Log, keys: Collection[int]) -> None:
     """A reward can be worked out from a tuning that read it, or from a loss on it."""
-    every_key = log.database.run("SELECT key FROM samples ORDER BY key")
-    places = [place for place, (key,) in enumerate(every_key) if key in keys]
-    log.set(tunings=[each for each in log.state["tunings"] if each["after"] <= places[0]])
-    # A phase's `after` still counts samples that have been dropped since.
-    n_dropped = log.state["sampled"] - len(every_key)
-    phases = dict(log.database.select("phases"))
-    for number, phase in phases.items():
-        following = phases.get(number + 1)
-        began_in_time = phase["after"] <= places[-1] + n_dropped
-        if began_in_time and (following is None or following["after"] > places[0]):
-            log.database.put("phases", [number, phase | {"next_loss": None, "n_next": 0}])
+    ((first_place,),) = log.database.run("SELECT count(*) FROM samples WHERE key < ?", min(keys))
+    log.set(tunings=[each for each in log.state["tunings"] if each["after"] <= first_place])
+    phases = log.database.select("phases")
+    n_earlier = sum(phase["after"] <= first_place for _, phase in phases)
+    for number, phase in phases[max(n_earlier - 1, 0) :]:
+        log.database.put("phases", [number, phase | {"next_loss": None, "n_next": 0}])

@@ -1,0 +1,229 @@
+"""Rewards as services really send them: only some, on any scale, and now and then extreme."""
+
+import time
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from helpers import ARMS, Words, assert_same, play, tickets
+
+from nlbandit import BanditError, Config, NeuralLinear
+
+TEXTS, LABELS = tickets(200)
+
+
+def auto(arms=ARMS, seed=0):
+    return NeuralLinear(arms, seed=seed, encoder=Words())
+
+
+def serve(agent, report, n=200):
+    """Returns whether each choice was right. `report` may send feedback on it."""
+    were_right = []
+    for text, label in zip(TEXTS[:n], LABELS, strict=False):
+        decision = agent.act(text)
+        were_right.append(decision.arm == label)
+        report(agent, decision, label)
+    return np.array(were_right)
+
+
+def only_hits(agent, decision, label):
+    if decision.arm == label:
+        agent.observe(decision.id, 1)
+
+
+def only_corrections(agent, decision, label):
+    if decision.arm != label:
+        agent.correct(decision.id, label)
+
+
+def test_without_a_config_an_agent_is_auto(tmp_path):
+    assert auto().config == Config.load("auto")
+    assert NeuralLinear.open(tmp_path, ARMS, encoder=Words()).config == Config.load("auto")
+
+
+@pytest.mark.parametrize("report", [only_hits, only_corrections])
+def test_silence_stands_for_what_is_never_reported(report):
+    agent = auto([*ARMS, "sales", "returns", "press"])
+    were_right = serve(agent, report)
+    history = agent.history()
+    assert history.reward[:190].tolist() == were_right[:190].tolist()
+    assert history.assumed[:190].tolist() == (were_right[:190] ^ (report is only_hits)).tolist()
+    hears_all = auto(agent.arms)
+    play(hears_all, TEXTS, LABELS)
+    assert were_right[100:].mean() > hears_all.history().reward[100:].mean() - 0.05
+    assert history.confidence[100:].mean() == pytest.approx(were_right[100:].mean(), abs=0.1)
+
+
+def test_the_first_real_miss_withdraws_what_was_assumed_also_after_reopening(tmp_path):
+    agent = auto()
+    serve(agent, only_hits, n=60)
+    agent.save(tmp_path)
+    reopened = NeuralLinear.open(tmp_path, encoder=Words())
+    assert_same(reopened, agent)
+    assert agent.history().assumed.sum() > 3
+    for each in (agent, reopened):
+        each.observe(each.pending[0], 0)
+        each.act(TEXTS[:20])
+    assert_same(reopened, agent)
+    history = agent.history()
+    assert not history.assumed.any()
+    assert len(agent.bandit.samples) == history.reward.count() == history.reward.sum() + 1
+
+
+def test_the_agent_waits_longer_than_rewards_have_taken(make_agent):
+    agent = make_agent()
+    agent.act(TEXTS[:40])
+    agent.observe(range(1, 11), [1] * 10)  # each after 30 to 39 further decisions
+    agent.act(TEXTS[:40])
+    agent.act("a")
+    assert not agent.history().assumed.any()
+    agent.act(TEXTS[:20])
+    agent.act("a")
+    assert agent.history().query("assumed").id.tolist() == list(range(11, 20))
+
+
+@pytest.mark.parametrize("by_timer", [False, True])
+def test_a_late_click_replaces_an_assumed_miss(make_agent, by_timer):
+    agent = make_agent()
+    for text in TEXTS[:10]:
+        agent.observe(agent.act(text).id, 1)
+    late = agent.act("late parcel")
+    agent.observe_overdue(0) if by_timer else [agent.act("a") for _ in range(6)]
+    assert agent.history().loc[10, ["reward", "assumed"]].tolist() == [0, True]
+    agent.observe(late.id, 1)
+    assert agent.history().loc[10, ["reward", "assumed"]].tolist() == [1, False]
+    assert agent.bandit.samples[10].rewards == {late.arm: 1}
+
+
+def test_overdue_decisions_get_their_zero_in_one_call(make_agent, monkeypatch):
+    agent = make_agent()
+    agent.act(TEXTS[:3])
+    agent.observe(1, 1)
+    later = time.time() + 100
+    monkeypatch.setattr(time, "time", lambda: later)
+    agent.act("new")
+    assert agent.observe_overdue(timedelta(hours=1)) == []
+    assert agent.observe_overdue(np.timedelta64(1, "h")) == []
+    assert agent.observe_overdue(older_than=50) == [2, 3]
+    assert agent.pending == [4] and agent.history().reward[:3].tolist() == [1, 0, 0]
+    with pytest.raises(BanditError, match="seconds or a timedelta"):
+        agent.observe_overdue("1h")
+
+
+@pytest.mark.parametrize(("bad", "good"), [(1, 5), (-5, -3), (0, 0.001), (0, 1)])
+@pytest.mark.parametrize("rewards_come_first", [True, False])
+def test_labels_and_corrections_are_on_the_rewards_scale(make_agent, bad, good, rewards_come_first):
+    agent = make_agent()
+    agent.act(TEXTS[:22], allowed=["billing"])
+
+    def reward():
+        agent.observe(range(3, 23), [bad, good] * 9 + [good, 1e9])
+
+    if rewards_come_first:
+        reward()
+    agent.correct([1, 2], ["login", "billing"])
+    agent.learn_labels(["parcel"], ["delivery"])
+    if not rewards_come_first:
+        reward()
+    assert agent.history().reward[:2].tolist() == [bad, good]
+    taught = [each.rewards for each in agent.bandit.samples if each.text in (TEXTS[0], "parcel")]
+    assert taught == [
+        {"billing": bad},
+        {"login": good},
+        {"billing": bad, "login": bad, "delivery": good},
+    ]
+
+
+def test_the_scale_remembers_rewards_that_corrections_have_overruled(make_agent):
+    agent = make_agent()
+    agent.act(TEXTS[:3], allowed=["billing"])
+    agent.observe([1, 2, 3], [1, 4, 5])
+    agent.correct(1, "login")
+    assert agent.history().reward.tolist() == [1, 4, 5]
+
+
+def test_the_order_of_a_file_of_labels_does_not_matter():
+    shuffled, by_label = auto(), auto()
+    shuffled.learn_labels(TEXTS[:60], LABELS[:60])
+    labels, texts = zip(*sorted(zip(LABELS[:60], TEXTS, strict=False)), strict=True)
+    by_label.learn_labels(texts, labels)
+    assert_same(by_label, shuffled)
+
+
+@pytest.mark.parametrize(("n_losses", "mean"), [(1, 1), (2, -9)])
+def test_one_extreme_is_ignored_and_one_that_recurs_counts_in_full(n_losses, mean):
+    agent = auto(["safe", "risky"])
+    agent.learn(TEXTS[:100], ["safe"] * 100, [0.5] * 100)
+    agent.learn(TEXTS, ["risky"] * 200, [-1000] * n_losses + [1] * (200 - n_losses))
+    means = agent.predict(TEXTS[10:30]).groupby("arm")["mean"].mean()
+    assert means[["safe", "risky"]].tolist() == pytest.approx([0.5, mean], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("price", "is_worth_it"), [(0.15, True), (0.5, False)])
+def test_a_dear_arm_is_tried_and_kept_if_it_is_worth_its_price(seed, price, is_worth_it):
+    agent, rng = auto(["small", "large"], seed), np.random.default_rng(seed)
+    for text in TEXTS:
+        decision = agent.act(text, costs={"large": price})
+        agent.observe(decision.id, rng.normal(0.9 if decision.arm == "large" else 0.6, 0.1))
+    share = (agent.history().arm[100:] == "large").mean()
+    assert share > 0.75 if is_worth_it else share < 0.15
+
+
+def test_a_price_above_every_reward_keeps_even_a_new_arm_out():
+    agent = auto()
+    for text in TEXTS[:30]:
+        agent.observe(agent.act(text, costs={"login": 100}).id, len(text) % 2)
+    assert "login" not in set(agent.history().arm)
+
+
+def test_costs_and_corrections_may_name_a_removed_arm(make_agent):
+    agent = make_agent()
+    decision = agent.act("my password", allowed=["billing"])
+    agent.remove_arm("login")
+    assert agent.act("a", costs={"login": 1, "billing": 100}).arm == "delivery"
+    agent.correct(decision.id, "login")
+    agent.add_arm("login")
+    assert agent.head.counts.tolist() == [1, 0, 1]
+
+
+@pytest.fixture(scope="module")
+def experienced():
+    agent = auto()
+    play(agent, *tickets(300))
+    return agent
+
+
+def test_usual_texts_are_sure_and_strange_ones_are_not(experienced):
+    texts, labels = tickets(50, seed=1)
+    others = [[arm for arm in ARMS if arm != label] for label in labels]
+    strange = ["", *(f"lorem{n} ipsum{n} dolor{n}" for n in range(49))]
+
+    def share_sure(texts, allowed=None):
+        return np.mean([d.sure for d in experienced.act(texts, allowed=allowed, precision=0.9)])
+
+    assert share_sure(texts) > 0.5
+    assert share_sure(strange) <= 0.02
+    assert share_sure(texts, others) <= 0.02
+    assert set(experienced.history().precision[300:]) == {0.9}
+
+
+@pytest.mark.parametrize("batch", [1, 100])
+def test_coin_flips_are_not_sure_while_their_misses_are_on_the_way(make_agent, batch):
+    agent, rng = make_agent(), np.random.default_rng(0)
+    for start in range(0, 200, batch):
+        for decision in agent.act(TEXTS[start : start + batch], precision=0.95):
+            if rng.random() < 0.5:
+                agent.observe(decision.id, 1)
+    agent.act(TEXTS[:20], precision=0.95)
+    assert not agent.history().sure.any()
+
+
+def test_the_confidence_follows_rewards_that_are_revised_to_another_scale():
+    agent = auto()
+    play(agent, TEXTS[:80], LABELS[:80])
+    before = [decision.confidence for decision in agent.act(TEXTS[80:100])]
+    agent.expire(agent.pending)
+    agent.observe(range(1, 81), 1 + 4 * agent.history().reward[:80], revise=True)
+    after = [decision.confidence for decision in agent.act(TEXTS[80:100])]
+    assert after == pytest.approx(1 + 4 * np.array(before), abs=0.2)
