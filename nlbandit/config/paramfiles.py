@@ -33,14 +33,14 @@ def read_params(source: str | os.PathLike[str], within: tuple[Path, ...] = ()) -
     """
     path = find_params(source, within[-1].parent if within else Path())
     if any(path.samefile(file) for file in within):
-        raise BanditError(f"{source} is its own preset.")
+        raise BanditError(f"{source} is its own preset, directly or through other files.")
     try:
         values = parse(path.read_bytes()) or {}
     except (OSError, RecursionError, yaml.YAMLError) as error:
         raise BanditError(f"Cannot read {source}: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise BanditError(f"{source} must hold lines of the form 'key: value'.")
-    if not path.is_relative_to(shipped("params")):  # which name only what is on the hub
+    if not path.is_relative_to(shipped("params")):  # shipped files name no local paths
         _anchor_paths(values, path.parent)
     values = {"name": path.stem} | values
     return with_preset(values, (*within, path))
