@@ -16,14 +16,17 @@ def has_shortcut(model: Any) -> bool:
 
 def inputs(model: Any, ids: Tensor) -> Tensor:
     """What enters the first layer, (batch, tokens, width)."""
-    parts = model.embeddings
-    words = parts.word_embeddings
+    table = model.embeddings.word_embeddings
     # A sparse gradient spares each small batch a write to the whole vocabulary's rows.
-    x = F.embedding(ids, words.weight, words.padding_idx, sparse=ids.is_cpu)
-    positions = parts.position_embeddings.weight[: ids.shape[1]]
-    first_segment = parts.token_type_embeddings.weight[0]
-    x += positions + first_segment
-    return parts.LayerNorm(x)
+    words = F.embedding(ids, table.weight, table.padding_idx, sparse=ids.is_cpu)
+    return add_positions(model.embeddings, words)
+
+
+def add_positions(tables: Any, words: Tensor) -> Tensor:
+    """From word embeddings to what enters the first layer."""
+    positions = tables.position_embeddings.weight[: words.shape[1]]
+    first_segment = tables.token_type_embeddings.weight[0]
+    return tables.LayerNorm(words + (positions + first_segment))
 
 
 def through(layers: Any, x: Tensor, mask: Tensor, first_only: bool = False) -> Tensor:

@@ -35,7 +35,7 @@ class Int8Model:
     """Each text runs alone, since activations are rounded on one scale for the whole input."""
 
     def __init__(self, model: Any, content: str, first_only: bool) -> None:
-        path = cache_folder() / "int8" / f"{content}-{first_only}-{ARITHMETIC}.onnx"
+        path = cache_folder() / "int8" / f"{content}-{first_only}-layers-{ARITHMETIC}.onnx"
         try:
             self._graph = path.read_bytes()
             self._session(torch.get_num_threads())  # only opening the graph shows that it is whole
@@ -70,9 +70,11 @@ class Int8Model:
         return sessions[threads]
 
 
-def states(session: Any, ids: Ids) -> np.ndarray:
+def states(session: Any, model: Any, ids: Ids) -> np.ndarray:
     """One text's last hidden states, (tokens, width)."""
-    (batch_of_one,) = session.run(None, {"ids": ids[None].astype(np.int64)})
+    # The table of word embeddings is most of a multilingual model, so the graph has no copy of it.
+    words = model.get_input_embeddings()(torch.from_numpy(ids)[None])
+    (batch_of_one,) = session.run(None, {"words": words.detach().numpy()})
     return batch_of_one[0]
 
 
@@ -90,17 +92,18 @@ class _Attention(torch.autograd.Function):
 
 
 class _States(nn.Module):
-    """One text's ids in, (1, tokens), and its last hidden states out, (1, tokens, width)."""
+    """One text's word embeddings in, and its last hidden states out, both (1, tokens, width)."""
 
     def __init__(self, model: Any, first_only: bool) -> None:
         super().__init__()
         self.model = model
         self.first_only = first_only
 
-    def forward(self, ids: Tensor) -> Tensor:
+    def forward(self, words: Tensor) -> Tensor:
         if not bert.has_shortcut(self.model):
-            return plain_states(self.model, ids, torch.ones_like(ids))
-        x = bert.inputs(self.model, ids)
+            mask = torch.ones_like(words[..., 0])
+            return plain_states(self.model, mask, inputs_embeds=words)
+        x = bert.add_positions(self.model.embeddings, words)
         layers = self.model.encoder.layer
         for layer in layers:
             attention = layer.attention.self
@@ -131,10 +134,10 @@ def _convert(model: Any, first_only: bool) -> bytes:
         try:
             torch.onnx.export(
                 _States(model, first_only).eval(),
-                (torch.tensor([[2, 3, 4]]),),  # any ids will do to trace the model
+                (model.get_input_embeddings()(torch.tensor([[2, 3, 4]])),),  # any ids will do
                 exact,
-                input_names=["ids"],
-                dynamic_axes={"ids": {1: "tokens"}},
+                input_names=["words"],
+                dynamic_axes={"words": {1: "tokens"}},
                 opset_version=17,
                 dynamo=False,  # the tracing exporter takes seconds, and needs no further package
             )

@@ -41,11 +41,11 @@ def load_pretrained(config: Config) -> tuple[Any, Any]:
     return model, tokenizer
 
 
-def plain_states(model: Any, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+def plain_states(model: Any, mask: torch.Tensor, **inputs: torch.Tensor) -> torch.Tensor:
     """The last hidden states, (batch, tokens, width), as `transformers` computes them."""
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
-    return model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+    return model(attention_mask=mask.long(), **inputs).last_hidden_state
 
 
 def first_line(error: Exception) -> str:

@@ -120,7 +120,7 @@ class TransformerEncoder:
     def _pool_int8(self, session: Any, ids: Ids) -> np.ndarray:
         """One text's embedding."""
         chunks = self.tokens.chunks(ids)
-        by_chunk = [int8.states(session, chunk) for chunk in chunks]
+        by_chunk = [int8.states(session, self.model, chunk) for chunk in chunks]
         if self.first_only:
             pooled = [states[0] for states in by_chunk]
         else:
@@ -181,7 +181,7 @@ class TransformerEncoder:
                 x = bert.inputs(self.model, ids)
                 states = bert.through(self.model.encoder.layer, x, mask, self.first_only)
             else:
-                states = pretrained.plain_states(self.model, ids, mask)
+                states = pretrained.plain_states(self.model, mask, input_ids=ids)
         states = states.float()  # (chunks, tokens, width)
 
         if self.first_only:
