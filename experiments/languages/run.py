@@ -1,0 +1,73 @@
+"""`auto` with and without a multilingual encoder, on the same sentences in three languages.
+
+make languages
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from experiments.tasks import fetch
+from nlbandit import Config, NeuralLinear, simulate
+from nlbandit.data import Dataset, draw_stream
+from nlbandit.encoder import CachedEncoder
+from nlbandit.encoder.views import ViewsEncoder
+
+# Adelani et al., "SIB-200" (2023). Its sentences are from FLORES-200, CC BY-SA 4.0.
+URL = (
+    "https://raw.githubusercontent.com/dadelani/sib-200/"
+    "593cea88519930f776c1a4a1980b6a35b39dca57/data/annotated/"
+)
+FILES = {
+    "deu_Latn/dev.tsv": "809f5772264d1504f9ff70458514620eaf04aca0a817e01c181a6ba89b2f6ef6",
+    "deu_Latn/test.tsv": "c7709a01e81725fd929145787fec51426e3c76be4125b2113b0dfecde9da4b39",
+    "deu_Latn/train.tsv": "2c336ae7b65365a2e5c139fdf768c7f229b2faf76678cf0c450d563eecc93a2b",
+    "eng_Latn/dev.tsv": "48fe23ed3c66e6978c6cdeff3f661ab9ea6451001d967e23d94796b009777181",
+    "eng_Latn/test.tsv": "fd7012f846f5a8caead1e7419023d64a28351893f3d9c7ebcde4c5481ca5d326",
+    "eng_Latn/train.tsv": "056c2989673d0724cb27edb0d9ee5c6305b2548c17f9fd8f2092f40c98ac0156",
+    "jpn_Jpan/dev.tsv": "ee3e5718a6c241280a9fc9d7e3d4fc604023dcd66790063be8f82db2ce926ace",
+    "jpn_Jpan/test.tsv": "ced64e76311d1e0e4f1d970b98f907daed78abe471a792da58301fb489a07962",
+    "jpn_Jpan/train.tsv": "26ee8f4522cbc9ebed26e51818df33171646e54160c40c3388ddcf10d2145df6",
+}
+LANGUAGES = {"eng_Latn": "English", "deu_Latn": "German", "jpn_Jpan": "Japanese"}
+CONFIGS = [Config.load("auto"), Config.load(Path(__file__).with_name("multilingual.yaml"))]
+
+
+def datasets() -> dict[str, Dataset]:
+    """One for each language, and one that has each sentence in a language drawn at random."""
+    tables = []
+    for name, digest in FILES.items():
+        table = pd.read_csv(fetch(URL + name, digest, f"sib200/{name}"), sep="\t")
+        tables.append(table.assign(language=LANGUAGES[name.partition("/")[0]]))
+    texts = pd.concat(tables).pivot(index=["index_id", "category"], columns="language")["text"]
+    rng = np.random.default_rng(0)
+    texts["Mixed"] = [translations[rng.integers(len(LANGUAGES))] for translations in texts.values]
+    topics = texts.index.get_level_values("category").tolist()
+    return {name: Dataset(texts[name].tolist(), topics, f"SIB-200, {name}") for name in texts}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("figures/local/languages"))
+    parser.add_argument("--seeds", type=int, default=3)
+    args = parser.parse_args()
+    data = datasets()
+    all_texts = [text for language in LANGUAGES.values() for text in data[language].texts]
+    rows = []
+    for config in CONFIGS:
+        encoder = CachedEncoder(ViewsEncoder(config), all_texts)
+        for language, dataset in data.items():
+            for seed in range(args.seeds):
+                stream = draw_stream(dataset, Config(dataset="sib200", split="all"), seed)
+                run = simulate(NeuralLinear(stream.arms, config, seed, encoder=encoder), stream)
+                rows.append((language, config.name, seed, round(run.avg_reward, 4)))
+                print(*rows[-1], flush=True)
+    args.out.mkdir(parents=True, exist_ok=True)
+    table = pd.DataFrame(rows, columns=["language", "name", "seed", "avg_reward"])
+    table.to_csv(args.out / "runs.csv", index=False)
+
+
+if __name__ == "__main__":
+    main()
