@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import time
 import urllib.error
@@ -84,3 +85,13 @@ def test_it_serves_several_threads_and_loses_nothing_in_a_kill(serve, tmp_path):
     assert post(port, "decide", id="t1", text="another")[0] == 400
     assert post(port, "reward", id="t1", reward=0.5)[0] == 400
     assert post(port, "reward", id="t1", reward=0.5, revise=True)[0] == 204
+    assert post(port, "correct", id="t1", arm="login") == (204, None)
+    assert post(port, "forget", id="t2") == (204, None)
+    stored = load_history(tmp_path / "agent").set_index("id")
+    assert stored.right_arm["t1"] == "login" and "t2" not in stored.index
+
+    for text in (float("nan"), "\ud800", None):
+        assert post(port, "decide", id="odd", text=text)[0] in (400, 422)
+    assert post(port, "reward", id="t3", reward=float("nan"))[0] == 400
+    shutil.rmtree(tmp_path / "agent")
+    assert post(port, "decide", id="new", text="a") == (500, {"error": "Internal error"})
