@@ -3,6 +3,7 @@
 "The original" is the published study that this project repeats: see `docs/method.md`.
 """
 
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -79,13 +80,14 @@ class Bandit:
         if self.config.one_right_arm and len(self.arms) > 2 and not takes_zeros:
             warn("Setting one_right_arm has no effect on this head with more than two arms.")
 
+        self.removed: list[str] = []  # arms that it once had
         self.samples: list[Sample] = []
         self.phases: list[Phase] = []
         self.last_phase = 0  # how many samples there were at the last phase
         self.tuned_at = 0  # how many rewards a self-tuning head's settings rest on
         self.settings: dict[str, float] = {}
         self.width: int | None = None  # of an embedding
-        self._last_chosen: dict[str, Floats] = {}  # the last text chosen for, and its embedding
+        self.held: dict[str, Floats] = {}  # embeddings that are about to be needed
         self.embed_again()
         self.rebuild()
 
@@ -100,16 +102,23 @@ class Bandit:
 
     def embed(self, texts: Sequence[str]) -> Floats:
         """(texts, width). A repeated text is embedded once."""
-        distinct = list(dict.fromkeys(texts))
-        embedded: dict[str, Floats] = {}
+        distinct = [text for text in dict.fromkeys(texts) if text not in self.held]
+        embedded = ChainMap[str, Floats]({}, self.held)
         for start in range(0, len(distinct), MOST_TEXTS):
             piece = distinct[start : start + MOST_TEXTS]
             answer = self.encoder.embed(piece)
             rows = finite_table(
                 answer, "encoder", self.encoder, "embed", texts=len(piece), width=self.width
             )
-            embedded |= zip(piece, rows, strict=True)
+            embedded.update(zip(piece, rows, strict=True))
         return np.array([embedded[text] for text in texts] or np.empty((0, self.width or 0)))
+
+    def hold(self, texts: Sequence[str]) -> Floats:
+        """Embed texts that will be needed again soon, and keep these embeddings until then."""
+        self.held = {}
+        embeddings = self.embed(texts)
+        self.held = dict(zip(texts, embeddings, strict=True))
+        return embeddings
 
     def means(self, embedding: Floats) -> Floats:
         """Each arm's expected reward for one text."""
@@ -120,9 +129,7 @@ class Bandit:
 
     def choose(self, text: str) -> str:
         """Pick an arm for a text."""
-        embedding = self.embed(as_texts([text]))
-        self._last_chosen = {text: embedding[0]}
-        (belief,) = self.beliefs(embedding)
+        (belief,) = self.beliefs(self.hold(as_texts([text])))  # its reward usually comes next
         choice = pick(self.policy, belief, len(self.samples), self.draw_uniforms())
         return self.arms[choice.arm]
 
@@ -135,19 +142,15 @@ class Bandit:
         (text,) = as_texts([text])
         (arm,) = known_arms([arm], self.descriptions)
         (reward,) = as_rewards([reward], self.config)
-        embedding = self._last_chosen.get(text)
-        if embedding is None:
-            embedding = self.embed([text])[0]
+        (embedding,) = self.embed([text])
         self.learn(Sample(text, self.implied_rewards(arm, reward), embedding))
         self.tune()
         if self.due():
             self.train()
 
-    def implied_rewards(
-        self, arm: str, reward: float, has_removed_arms: bool = False
-    ) -> dict[str, float]:
+    def implied_rewards(self, arm: str, reward: float) -> dict[str, float]:
         """The reward, and with `one_right_arm` what follows from it for the other arms."""
-        only_two = len(self.descriptions) == 2 and not has_removed_arms
+        only_two = len(self.descriptions) == 2 and not self.removed  # which may have been right
         others_were_wrong = reward == 1 and getattr(self.head, "takes_implied_zeros", True)
         is_assumed = self.config.one_right_arm and arm in self.descriptions
         if is_assumed and (only_two or others_were_wrong):
@@ -200,6 +203,7 @@ class Bandit:
             self.encoder.keep(texts)
         old_embeddings = [sample.embedding for sample in self.samples]
         checkpoint = Checkpoint(self.trainer)
+        self.held = {}
         try:
             self.trainer.start(self.arms, self.head, width=len(old_embeddings[0]))
             losses = self.trainer.fit([texts[i] for i in window], targets[window], self.arms, n_new)
@@ -220,7 +224,7 @@ class Bandit:
 
     def embed_again(self, embeddings: Floats | list[Floats] | None = None) -> None:
         """Renew all that came from the encoder. `embeddings` are the samples', if already known."""
-        self._last_chosen = {}
+        self.held = {}
         self.width = None
         wanted = [*self.descriptions.values(), *self.anchors]
         described = self.embed(wanted)

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from nlbandit.config import Config
 from nlbandit.config.own_parts import as_floats, wrong_answer
 from nlbandit.protocols import Belief, Floats, Policy
-from nlbandit.variants.quadrature import Scores
+from nlbandit.variants.quadrature import winning_chances
 
 TINY = 1e-300  # in place of a uniform of exactly 0
 NORMAL = 1e9  # with this many degrees of freedom, Student's t is as good as normal
@@ -44,7 +44,7 @@ class Thompson:
         """How often each arm wins: among a head's own `draws`, or else with normal scores."""
         if draws is None:
             belief = Belief(mean, sd, np.full(len(mean), np.inf))
-            return Scores(mean, *self.student_t(belief)).chances()
+            return winning_chances(mean, *self.student_t(belief))
         if self.config.exploration_scale != 1:
             draws = mean + self.config.exploration_scale * (draws - mean)
         wins = draws == draws.max(axis=1, keepdims=True)

@@ -49,6 +49,10 @@ class Head(Protocol):
 
     With `draws(embedding)`, which gives joint samples for one text, it needs no `spread`.
     With `takes_implied_zeros = False`, `one_right_arm` teaches it only if there are two arms.
+
+    A head that chooses its own settings has two more methods. `tuning_point(n_rewards)` says on how
+    many of the first rewards the settings should rest by now. `tune(n_rewards)` chooses them from
+    that many, refits to all rewards, and returns the settings as a dict of name: number.
     """
 
     def reset(self, priors: Floats) -> None:
@@ -65,16 +69,6 @@ class Head(Protocol):
 
         Infinite degrees of freedom mean a normal distribution.
         """
-
-
-class TunableHead(Head, Protocol):
-    """What a head needs in addition, to choose its own settings."""
-
-    def tuning_point(self, n_rewards: int) -> int:
-        """How many of the first rewards its settings should rest on, once it has had this many."""
-
-    def tune(self, n_rewards: int) -> dict[str, float]:
-        """Choose settings from the first `n_rewards` alone, refit to all, and return them."""
 
 
 class Policy(Protocol):

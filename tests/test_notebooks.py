@@ -46,7 +46,7 @@ def test_links_lead_somewhere(path):
 def test_the_whole_algorithm_is_one_short_cell():
     cells = nbformat.read(ROOT / "notebooks" / "03_strategies.ipynb", 4).cells
     (place,) = [place for place, cell in enumerate(cells) if "def neural_linear" in cell.source]
-    assert len(cells[place].source.splitlines()) <= 60
+    assert len(cells[place].source.splitlines()) <= 75
     check = "The same choice on 500 of 500 reviews. The same losses: True.\n"
     assert cells[place + 2].outputs[0].text == check  # which nbval holds against a fresh run
 

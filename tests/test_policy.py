@@ -4,13 +4,13 @@ from helpers import play, tickets
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from nlbandit.variants.quadrature import Scores
+from nlbandit.variants.quadrature import winning_chances
 
 
 def test_two_normal_arms_have_the_textbook_chance():
-    scores = Scores(np.array([0.3, 0.5]), np.array([0.1, 0.2]), np.full(2, 1e9))
+    chances = winning_chances(np.array([0.3, 0.5]), np.array([0.1, 0.2]), np.full(2, 1e9))
     expected = stats.norm.cdf(0.2 / np.hypot(0.1, 0.2))
-    assert_allclose(scores.chances(np.ones(2, bool)), [1 - expected, expected], atol=5e-4)
+    assert_allclose(chances, [1 - expected, expected], atol=5e-4)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -26,7 +26,7 @@ def test_chances_equal_adaptive_integration_when_scales_differ_a_hundredfold(see
         bends = ((centre - centre[arm]) / scale[arm]).clip(-59, 59)
         return integrate.quad(density, -60, 60, points=bends, epsabs=1e-5)[0]
 
-    found = Scores(centre, scale, dof).chances(np.ones(4, bool))
+    found = winning_chances(centre, scale, dof)
     assert_allclose(found, [chance(arm) for arm in range(4)], atol=2e-3)
 
 

@@ -52,7 +52,7 @@ from nlbandit.live.feedback import Rewards
 from nlbandit.live.log import Decision, Log
 from nlbandit.live.look_alikes import LookAlikes
 from nlbandit.live.transactions import Calls, atomic, commit
-from nlbandit.protocols import Floats, Mask
+from nlbandit.protocols import Floats
 from nlbandit.trainer import Phase
 
 DEFAULT_PRESET = "auto"
@@ -115,7 +115,6 @@ class NeuralLinear:
         self._log = log
         self._calls = Calls()
         self._folder_lock = ExitStack()
-        self._prefetched: dict[str, Floats] = {}  # embeddings of texts to come
         self._look_alikes = LookAlikes()
         return self
 
@@ -150,10 +149,7 @@ class NeuralLinear:
         requests = deciding.new_requests(log, ids, texts, allowed)
         if requests:
             self._assume_silent_rewards()
-            new_texts = [request.text for request in requests]
-            prefetched = map(self._prefetched.get, new_texts)
-            embeddings = np.array(self._embed_missing(new_texts, prefetched), float)
-            self._look_alikes.check(new_texts, embeddings, self.encoder)
+            embeddings = self._embed_new([request.text for request in requests])
             deciding.decide(self.bandit, log, requests, embeddings, prices, precision)
         decisions = [log.decision(log.find(id)) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
@@ -234,10 +230,9 @@ class NeuralLinear:
         rewards = as_rewards(rewards, self.config)
         arms = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=arms, rewards=rewards)
-        embeddings = self.bandit.embed(texts)
-        self._look_alikes.check(texts, embeddings, self.encoder)
+        embeddings = self._embed_new(texts)
         for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
-            implied = feedback.implied(self.bandit, self._log, arm, reward)
+            implied = self.bandit.implied_rewards(arm, reward)
             self._learn(Lesson(None, text, implied, embedding, heard=reward))
         self._digest(train)
 
@@ -247,8 +242,7 @@ class NeuralLinear:
         texts = as_texts(texts)
         labels = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=labels)
-        embeddings = self.bandit.embed(texts)
-        self._look_alikes.check(texts, embeddings, self.encoder)
+        embeddings = self._embed_new(texts)
         # The rivals depend on what was learned before, so a file sorted by label must be shuffled.
         # Sorting by a checksum does that, and gives the same order however the file was sorted.
         checksums = [zlib.crc32(text.encode()) for text in texts]
@@ -265,7 +259,6 @@ class NeuralLinear:
             is_due = force or self.bandit.due()
         if not is_due:
             return None
-        self._prefetched = {}
         try:
             return snapshot.train(self.bandit, self._log)
         except Exception:  # the phase has undone itself, and the rewards that came before it stay
@@ -277,7 +270,7 @@ class NeuralLinear:
     ) -> None:
         reward = rewards.get(entry.arm)
         if reward is not None:
-            rewards = feedback.implied(self.bandit, self._log, entry.arm, reward) | rewards
+            rewards = self.bandit.implied_rewards(entry.arm, reward) | rewards
         heard = None if assumed == "silence" else reward
         lesson = Lesson(None, entry.text, rewards, embedding, heard)
         self._record(entry._replace(reward=reward, right_arm=None), [lesson], assumed)
@@ -389,7 +382,7 @@ class NeuralLinear:
         self._digest(train=False)
         if len(self.tunings) < n_tunings and self.bandit.settings:
             snapshot.store_tuning(self.bandit, self._log)
-        self._prefetched = {}
+        self.bandit.held = {}
         self._look_alikes = LookAlikes()
         if hasattr(self.encoder, "forget"):
             self.encoder.forget(list(dropped))
@@ -404,7 +397,6 @@ class NeuralLinear:
         snapshot.tune(self.bandit, self._log)
         if self.encoder is encoder:
             return
-        self._prefetched = {}
         self._look_alikes = LookAlikes()
         if self._folder:
             storage.write_encoder(self._folder, self._log, self._storable_encoder())
@@ -478,24 +470,19 @@ class NeuralLinear:
         coming = as_texts(texts[:count])
         if self.config.trains and hasattr(self.encoder, "keep"):
             self.encoder.keep(coming)
-        self._prefetched = dict(zip(coming, self.bandit.embed(coming), strict=True))
-        return len(coming)
+        return len(self.bandit.hold(coming))
 
-    @atomic
-    def _chances(self, embeddings: Floats, masks: list[Mask]) -> Floats:
-        """For `evaluate`: the chance of picking each arm, (texts, arms)."""
-        return choices.chance_table(self.bandit, self.bandit.beliefs(embeddings), masks)
+    def _embed_new(self, texts: list[str]) -> Floats:
+        embeddings = self.bandit.embed(texts)
+        self._look_alikes.check(texts, embeddings, self.encoder)
+        return embeddings
 
     def _embeddings_of(self, entries: list[Entry]) -> list[Floats]:
-        texts = [entry.text for entry in entries]
-        return self._embed_missing(texts, map(self._log.embedding, entries))
-
-    def _embed_missing(self, texts: list[str], known: Iterable[Floats | None]) -> list[Floats]:
-        """The embeddings of texts. Those that are `known` already are not made again."""
-        rows = list(known)
-        missing = [text for text, row in zip(texts, rows, strict=True) if row is None]
+        """Those that the log holds are not made again."""
+        stored = [self._log.embedding(entry) for entry in entries]
+        missing = [entry.text for entry, row in zip(entries, stored, strict=True) if row is None]
         fresh = iter(self.bandit.embed(missing))
-        return [next(fresh) if row is None else row for row in rows]
+        return [next(fresh) if row is None else row for row in stored]
 
     # Storing
 

@@ -12,7 +12,7 @@ from nlbandit.live.database import Entry
 from nlbandit.live.log import Log
 from nlbandit.policy import Thompson, checked_chances, checked_draw, draws_scores, pick
 from nlbandit.protocols import Belief, Floats, Mask, Policy
-from nlbandit.variants.quadrature import Scores
+from nlbandit.variants.quadrature import winning_chances
 
 DRAWS = 2000  # draws from which the chances of an own `draw` are counted
 TRIAL = 20  # rewards, after which a new arm's discount has halved
@@ -111,7 +111,7 @@ def chances_of(policy: Policy, belief: Belief, n_samples: int) -> Floats:
     if not draws_scores(policy, belief):
         return checked_chances(policy, belief, n_samples)
     if type(policy).draw is Thompson.draw:
-        return Scores(belief.mean, *policy.student_t(belief)).chances()
+        return winning_chances(belief.mean, *policy.student_t(belief))
     # A subclass draws in its own way, which no formula describes.
     n_arms = len(belief.mean)
     trials = np.random.default_rng(0).random((DRAWS, n_arms))

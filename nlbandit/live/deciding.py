@@ -72,10 +72,10 @@ def decide(
         familiarity = confidence.familiarity(bandit.samples, offer[place], embedding)
         evidence = confidence.evidence(log, mean, lead, familiarity)
         own_confidence = None
-        is_sure = None if precision is None else False
+        is_sure = False
         if calibration:
             own_confidence = calibration.confidence(evidence)
-            is_sure = None if precision is None else calibration.is_sure(own_confidence, precision)
+            is_sure = calibration.is_sure(own_confidence, precision or 0)
         entry = Entry(
             key=log.count("decided"),
             id=id,
@@ -89,7 +89,7 @@ def decide(
             embedding=embedding,
             lead=lead,
             confidence=own_confidence,
-            sure=is_sure,
+            sure=None if precision is None else is_sure,
             cost=float(prices[position]),
             sampled=log.state["sampled"],
             precision=precision,

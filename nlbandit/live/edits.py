@@ -31,7 +31,6 @@ def forget(log: Log, ids: Collection[Id], texts: Collection[str]) -> set[str]:
         log.retire(entry.id for entry in entries)
         # The flag is stored with the deletions, so that reopening finishes what a kill cut short.
         log.set(scrub=True)
-        log.must_scrub = True
     return dropped
 
 

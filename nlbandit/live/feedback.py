@@ -17,11 +17,6 @@ RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a
 Rewards = dict[str, float]  # by arm
 
 
-def implied(bandit: Bandit, log: Log, arm: str, reward: float) -> Rewards:
-    # A removed arm may have been the right one.
-    return bandit.implied_rewards(arm, reward, has_removed_arms=bool(log.state["removed"]))
-
-
 def by_arm(bandit: Bandit, log: Log, entry: Entry, reward: Any) -> Rewards:
     """What the caller has reported: one number for the chosen arm, or a dict for several arms."""
     if not isinstance(reward, Mapping):
@@ -54,10 +49,10 @@ def of_correction(bandit: Bandit, log: Log, entry: Entry, embedding: Floats) -> 
     bad, good = log.state["scale"]
     right_arm = str(entry.right_arm)
     overruled = log.lessons_of(entry)[0].heard if entry.samples else None
-    own = implied(bandit, log, entry.arm, good if entry.arm == right_arm else bad)
+    own = bandit.implied_rewards(entry.arm, good if entry.arm == right_arm else bad)
     lessons = [Lesson(None, entry.text, own, embedding, overruled, is_verdict=True)]
     if right_arm not in own:
-        implied_rewards = implied(bandit, log, right_arm, good).items()
+        implied_rewards = bandit.implied_rewards(right_arm, good).items()
         others = {arm: reward for arm, reward in implied_rewards if arm not in own}
         lessons.append(Lesson(None, entry.text, others, embedding, is_verdict=True))
     return lessons

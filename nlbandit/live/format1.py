@@ -28,9 +28,7 @@ def read(folder: Path, manifest: dict[str, Any]) -> tuple[Log, Path | None]:
     weights = safetensors.torch.load((version / "weights.safetensors").read_bytes())
 
     log = Log()
-    log.set_arrays("", as_arrays(weights))
-    of_head = [key for key in arrays if key.startswith("head/")]
-    log.set_arrays("head/", {key.removeprefix("head/"): arrays[key] for key in of_head})
+    log.set_arrays("", as_arrays(weights) | {key: arrays[key] for key in arrays if "head/" in key})
     for number, phase in enumerate(old["phases"]):
         log.database.put("phases", [number, phase])
     same_keys = ("config", "seed", "arms", "anchors", "last_phase", "exploration")

@@ -62,7 +62,6 @@ class Log:
         if database is None:
             self.database.create_tables()
         self.is_stale = False
-        self.must_scrub = False
         self.undo: list[Callable[[], object]] = []  # what a rollback runs, last to first
         self._read_state()
 
@@ -74,7 +73,7 @@ class Log:
         if self.database.connection.in_transaction:
             self.database.run("COMMIT")
         self.undo = []
-        if self.must_scrub:
+        if self.state.pop("scrub", False):  # the table keeps the flag until the work is done
             self._scrub()
 
     def roll_back(self) -> None:
@@ -241,7 +240,6 @@ class Log:
 
         The deletions are stored by now, so a failure here cannot be an error of the call.
         """
-        self.must_scrub = False
         try:
             self.database.run("VACUUM")
             self.set(scrub=None)

@@ -16,7 +16,7 @@ from nlbandit.config.paramfiles import PARTS
 from nlbandit.encoder.views import saved_in
 from nlbandit.errors import BanditError
 from nlbandit.live import format1, formats, storage
-from nlbandit.live.log import SMALL_ID, Log
+from nlbandit.live.log import Log
 from nlbandit.live.replacing import is_own
 from nlbandit.live.snapshot import as_arrays, refit_if_stale
 from nlbandit.trainer import Checkpoint, Trainer
@@ -101,11 +101,8 @@ def _record_parts(log: Log, config: Config, given: Mapping[str, Any]) -> None:
     stored = log.state["parts"]
     kept = {role: stored[role] for role in stored.keys() - given.keys() if _stored_keys(log, role)}
     records = parts.identify(config, given) | kept
-    # Earlier releases kept own parts' strings and forgotten ids in clear.
-    if records != stored or any(id >= SMALL_ID for id in log.state["retired"]):
-        log.set(scrub=True)
     log.set(parts=records, encoder=log.state.get("encoder", storage.new_encoder_name()))
-    log.retire([])
+    log.retire([])  # earlier releases kept large forgotten ids in clear
 
 
 def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
@@ -154,12 +151,10 @@ def _load_weights(trainer: Trainer, log: Log) -> None:
 def _embeds_as_logged(bandit: Bandit, log: Log) -> bool:
     """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
     probes = dict(list(log.arrays("description/").items())[:3])
-    pending = log.entries("embedding IS NOT NULL AND key > ?", log.state["decided"] - PROBED)
     lessons = log.lessons("key > ?", log.state["sampled"] - PROBED)
-    known: list[Any] = [(row.text, row.embedding) for row in pending + lessons]
-    if known:
-        longest = max(known, key=lambda pair: len(pair[0]))
-        probes.update([longest, known[-1]])
+    if lessons:
+        longest = max(lessons, key=lambda lesson: len(lesson.text))
+        probes |= {lesson.text: lesson.embedding for lesson in (longest, lessons[-1])}
     found = bandit.embed(list(probes))
     logged = np.array(list(probes.values()))
     if found.shape != logged.shape:

@@ -24,6 +24,7 @@ def refit_if_stale(bandit: Bandit, log: Log) -> None:
         return
     state = log.state
     bandit.descriptions = state["arms"]
+    bandit.removed = state["removed"]
     bandit.anchors = state["anchors"]
     bandit.description_embeddings = log.arrays("description/")
     bandit.width = len(bandit.description_embeddings[bandit.anchors[0]])

@@ -111,7 +111,6 @@ def move_log_to(folder: Path, log: Log, encoder: Any) -> None:
     elif not (folder / log.state["encoder"]).exists():  # a built-in one has replaced the user's own
         write_encoder(folder, log, encoder)
     log.database = Database(folder / LOG, "rw")
-    log.must_scrub = bool(log.state.get("scrub"))
     log.begin()
     log.set(**log.state)  # restoring may have changed it
     log.commit()
@@ -140,7 +139,6 @@ def write_encoder(folder: Path, log: Log, encoder: Any) -> None:
         encoder.save(target)
         hashes = {}
         for path in sorted(path for path in target.rglob("*") if path.is_file()):
-            path.chmod(target.stat().st_mode & 0o666)  # the umask, which safetensors ignores
             with path.open("r+b") as written:
                 os.fsync(written.fileno())
             hashes[path.relative_to(target).as_posix()] = _hash(path)

@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from nlbandit.bandit import Bandit
@@ -23,10 +23,8 @@ def atomic(method: Method) -> Method:
 
     @wraps(method)
     def call(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
-        def work() -> Any:
-            return method(agent, *args, **kwargs)
-
         try:
+            work = partial(method, agent, *args, **kwargs)
             return agent._calls.run(work, agent.bandit, agent._log)
         finally:
             _swap_ctrl_c_handler(_press_ctrl_c_later, signal.default_int_handler)

@@ -12,6 +12,7 @@ from nlbandit.data import unpacked
 from nlbandit.errors import BanditError, warn
 from nlbandit.head import BayesianHead
 from nlbandit.live.agent import NeuralLinear
+from nlbandit.live.choices import chance_table
 from nlbandit.protocols import Floats, Ints, Mask
 from nlbandit.results.stats import interval
 
@@ -42,7 +43,7 @@ def evaluate(agent: NeuralLinear, log: pd.DataFrame) -> Estimate:
         arms = agent.arms
         masks = [_mask(offer, arms) for offer in offers]
         embeddings = agent.embed(texts)
-        chances = agent._chances(embeddings, masks)
+        chances = chance_table(agent.bandit, agent.bandit.beliefs(embeddings), masks)
         priors = agent.bandit.priors()
         views = getattr(agent.encoder, "views", None) or {"main": embeddings.shape[1]}
         known = {sample.text for sample in agent.bandit.samples}

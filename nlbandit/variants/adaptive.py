@@ -11,7 +11,6 @@ from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats, Ints
 from nlbandit.regression import one_thread
 from nlbandit.variants.adaptive_arm import BATCH, Arm, Model, Observation, fade, unit
-from nlbandit.variants.adaptive_arm import JITTER as JITTER
 
 TOTAL_SUPPORT = 6144  # texts kept over all arms. A decision reads every one, so this caps its time.
 COMPONENTS = 128  # the kernel's principal components, once there are twice as many rewards
@@ -118,12 +117,8 @@ class AdaptiveHead:
 
     def tune(self, n_rewards: int) -> dict[str, float]:
         """Fit the settings by marginal likelihood, in units of the rewards' own mean and sd."""
-        evidence = self._evidence(n_rewards)
-        arms = np.array([seen.arm for seen in evidence])
-        z = np.array([seen.z for seen in evidence])
-        times = np.array([seen.time for seen in evidence])
-        rewards = self._tame(np.array([seen.reward for seen in evidence]))
-        standard, mean, sd = _standardised(rewards)
+        arms, z, rewards, times, _ = self._evidence(n_rewards)
+        standard, mean, sd = _standardised(self._tame(rewards))
         match = (z * self.names[arms]).sum(axis=1)
         rewards_per_arm = n_rewards / len(self.arms)
 
@@ -158,7 +153,11 @@ class AdaptiveHead:
             "exploration": float(self.exploration),
         }
 
-    def _evidence(self, n_rewards: int) -> list[Observation]:
+    def _evidence(self, n_rewards: int) -> list[np.ndarray]:
+        """What a tuning reads, with an array for each field of `Observation`."""
+        return [np.array(field) for field in zip(*self._observations(n_rewards), strict=True)]
+
+    def _observations(self, n_rewards: int) -> list[Observation]:
         """The latest `WINDOW` of the first `n_rewards`, in whole samples, without corrections."""
         first_time = self.log[0].time
         first_sample = self.log[max(n_rewards - WINDOW - first_time, 0)].sample

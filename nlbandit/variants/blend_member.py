@@ -40,10 +40,7 @@ class Member(AdaptiveHead):
         return np.maximum(sd, share_of_tries * self.reward_sds * rarely_tried * newness), dof
 
     def tune(self, n_rewards: int) -> dict[str, float]:
-        evidence = self._evidence(n_rewards)
-        arms = np.array([seen.arm for seen in evidence])
-        z = np.array([seen.z for seen in evidence])
-        raw_rewards = np.array([seen.reward for seen in evidence])
+        arms, z, raw_rewards, _, _ = self._evidence(n_rewards)
         self.fence = Fence.around(raw_rewards)
         self.names = self.given_names
         self.ease = np.zeros(z.shape[1])
@@ -60,12 +57,8 @@ class Member(AdaptiveHead):
 
         Returns that as (rewards, arms), and each reward's arm and value.
         """
-        evidence = self._evidence(n_rewards)
-        arms = np.array([seen.arm for seen in evidence])
-        z = np.array([seen.z for seen in evidence])
-        times = np.array([seen.time for seen in evidence])
-        samples = np.array([seen.sample for seen in evidence])
-        rewards = self.fence.tame(np.array([seen.reward for seen in evidence]))
+        arms, z, raw_rewards, times, samples = self._evidence(n_rewards)
+        rewards = self.fence.tame(raw_rewards)
         counts = np.bincount(arms, minlength=len(self.arms))
         trust = 1 / (1 + counts / (self.config.prior_fade or math.inf))
         expected = self.level + trust * self.scale * (z @ self.names.T)
@@ -88,9 +81,9 @@ class Member(AdaptiveHead):
 
     def share_among_arms(self, n_rewards: int, share: float) -> None:
         """Fit how easy a text is to all arms' rewards, and have every arm start from that."""
-        evidence = self._evidence(n_rewards)
-        z = np.array([seen.z for seen in evidence], float)
-        rewards = self.fence.tame(np.array([seen.reward for seen in evidence]))
+        _, z, raw_rewards, _, _ = self._evidence(n_rewards)
+        z = z.astype(float)
+        rewards = self.fence.tame(raw_rewards)
         centre = z.mean(axis=0)
         centred = z - centre
         ridge = RIDGE * np.square(centred).sum(axis=1).mean() + JITTER
@@ -98,12 +91,12 @@ class Member(AdaptiveHead):
         self.ease = share * np.linalg.solve(precision, centred.T @ (rewards - rewards.mean()))
         self.usual_ease = centre @ self.ease
 
-    def _evidence(self, n_rewards: int) -> list[Observation]:
+    def _observations(self, n_rewards: int) -> list[Observation]:
         """The first member's choice, since two texts may be one to some views alone."""
-        own = super()._evidence(n_rewards)  # which also drops what no tuning needs any more
+        own = super()._observations(n_rewards)  # which also drops what no tuning needs any more
         if self.first is None:
             return own
-        times = {seen.time for seen in self.first._evidence(n_rewards)}
+        times = {seen.time for seen in self.first._observations(n_rewards)}
         return [seen for seen in self.log if seen.time in times]
 
     def _ease_of(self, z: np.ndarray) -> Floats:

@@ -1,37 +1,22 @@
 """The chance that each arm wins a Thompson draw. Choosing does not need it, but the log does."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import stdtr
 
-from nlbandit.protocols import Floats, Mask
+from nlbandit.protocols import Floats
 
 GRID = np.linspace(0, 1, 81)
 TINY = 1e-300
 
 
-@dataclass(frozen=True)
-class Scores:
-    """The arms' scores for one text: Student-t, or fixed if `scale` is None. The highest wins."""
-
-    centre: Floats
-    scale: Floats | None = None
-    dof: Floats | None = None
-
-    def chances(self, allowed: Mask | None = None) -> Floats:
-        if allowed is None:
-            allowed = np.ones(len(self.centre), dtype=bool)
-        centre = self.centre[allowed]
-        chances = np.zeros(len(allowed))
-        if self.scale is None or self.dof is None or not self.scale[allowed].any():
-            chances[allowed] = centre == centre.max()
-        else:
-            scale = self.scale[allowed]
-            least_scale = 1e-12 * max(scale.max(), abs(centre).max())  # the grid needs a width
-            scale = scale.clip(min=least_scale)
-            chances[allowed] = _chance_of_highest(centre, scale, self.dof[allowed])
-        return chances / chances.sum()
+def winning_chances(centre: Floats, scale: Floats, dof: Floats) -> Floats:
+    """Each arm's score has a Student's t distribution, and the highest score wins."""
+    if scale.any():
+        least_scale = 1e-12 * max(scale.max(), abs(centre).max())  # the grid needs a width
+        chances = _chance_of_highest(centre, scale.clip(min=least_scale), dof)
+    else:
+        chances = centre == centre.max()
+    return chances / chances.sum()
 
 
 def _chance_of_highest(centre: Floats, scale: Floats, dof: Floats) -> Floats:
