@@ -88,7 +88,8 @@ def test_the_readme_and_notebook_4_give_the_interval_of_the_runs(runs, study, a,
     cells = nbformat.read(ROOT / "notebooks/04_results.ipynb", 4).cells
     (answer,) = [cell.source for cell in cells if "## The answer" in cell.source]
     assert re.search(claim, answer)
-    assert re.search(claim, (ROOT / "README.md").read_text())
+    if study == "imdb":  # the README gives only the headline
+        assert re.search(claim, " ".join((ROOT / "README.md").read_text().split()))
 
 
 def test_the_readme_table_follows_from_the_runs(runs):

@@ -19,11 +19,17 @@ def play(preset: str, seed: int) -> dict[str, float]:
     for row, text in enumerate(stream.texts):
         decision = agent.act(text, precision=auto.PRECISION)
         agent.observe(decision.id, stream.reward(row, decision.arm))
-    settled = agent.history()[1000:]
-    return {"share sure": settled.sure.mean(), "share right": settled.reward[settled.sure].mean()}
+    history = agent.history()
+    groups = auto.calibration(history[auto.SETTLED :], "confidence")
+    settled = history[1000:]
+    return {
+        "share sure": settled.sure.mean(),
+        "share right": settled.reward[settled.sure].mean(),
+        "gap": (groups.said - groups.reward).abs().mean(),
+    }
 
 
-def main(preset: str = "adaptive", seeds: str = "5") -> None:
+def main(preset: str = "auto", seeds: str = "3") -> None:
     table = pd.DataFrame([play(preset, seed) for seed in range(int(seeds))])
     for column, values in table.items():
         mean, _, high = interval(values)

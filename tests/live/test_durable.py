@@ -327,3 +327,14 @@ def test_an_agent_of_format_3_opens_whole(tmp_path):
     assert agent.explain("ticket-18").text.tolist() == expected["explained"]
     assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-3)
     assert agent.act("late parcel").confidence is not None
+
+
+def test_an_agent_of_format_4_opens_whole(tmp_path):
+    expected = json.loads((FIXTURES / "agent-format-4.json").read_text())
+    folder = shutil.copytree(FIXTURES / "agent-format-4", tmp_path / "agent")
+    agent = NeuralLinear.open(folder, encoder=Words())
+    history = agent.history()
+    assert (history.assumed.sum(), agent.pending) == (expected["assumed"], expected["pending"])
+    assert set(history.precision) == {3}
+    assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-3)
+    assert agent.act("late parcel").confidence == pytest.approx(expected["confidence"], abs=1e-2)

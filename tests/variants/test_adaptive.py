@@ -4,7 +4,8 @@ from helpers import ARMS, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 
 from nlbandit import BanditError, Config, NeuralLinear
-from nlbandit.variants.adaptive import BATCH, DOUBT, JITTER, WINDOW, AdaptiveHead
+from nlbandit.variants.adaptive import BATCH, DOUBT, WINDOW, AdaptiveHead
+from nlbandit.variants.adaptive_arm import JITTER
 
 CONFIG = Config.load("adaptive")
 
