@@ -3,9 +3,9 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -29,21 +29,16 @@ def write_whole(path: Path, content: bytes) -> None:
         raise BanditError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-@contextmanager
-def lock(folder: Path, busy: str | None = None, name: str = ".lock") -> Iterator[None]:
+def lock(folder: Path, busy: str | None = None, name: str = ".lock") -> AbstractContextManager[Any]:
     """Create a folder and be its one writer. With `busy`, raise that instead of waiting."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         held = FileLock(folder / name, thread_local=False)
-        held.acquire(timeout=0 if busy else -1)
+        return held.acquire(timeout=0 if busy else -1)
     except Timeout:
         raise BanditError(busy) from None
     except OSError as error:
         raise BanditError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        held.release()
 
 
 def sha256(content: bytes) -> str:

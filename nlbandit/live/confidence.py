@@ -51,11 +51,9 @@ def _refit(log: Log) -> None:
     latest = "FROM entries WHERE evidence IS NOT NULL AND reward IS NOT NULL AND key < ? "
     latest += f"ORDER BY key DESC LIMIT {WINDOW}"
     end = log.state["decided"] + 1
-    delays = [delay for (delay,) in run(f"SELECT delay {latest}", end) if delay is not None]
-    # Hits may come sooner than misses. So the record ends at the first decision whose reward may
-    # still be on its way.
+    timed = [row for row in run(f"SELECT delay, reward {latest}", end) if row[0] is not None]
     waiting = f"SELECT min(key) FROM entries WHERE {UNANSWERED} AND key >= ?"
-    ((first_waiting,),) = run(waiting, end - patience(delays))
+    ((first_waiting,),) = run(waiting, end - _unfair_stretch(np.array(timed)))
     record = run(f"SELECT evidence, reward {latest}", first_waiting or end)
     fit = None
     if len(record) >= FEWEST:
@@ -63,3 +61,17 @@ def _refit(log: Log) -> None:
         fit = Calibration.fit(said, np.array([reward for _, reward in record]))._asdict()
     gap = min(1 + len(record) // FEWEST, LONGEST_GAP)
     log.set(confidence=fit, calibration_due=log.state["sampled"] + gap)
+
+
+def _unfair_stretch(timed: Floats) -> int:
+    """How many of the latest decisions may show only their hits so far, or only their misses.
+
+    That happens if one kind of reward comes sooner than the other. The record must then end at
+    the first of those decisions that is still waiting. `timed` holds delays and rewards.
+    """
+    delays, rewards = timed.reshape(-1, 2).T
+    wait = patience(delays.tolist())
+    is_hit = rewards > rewards.sum() / max(len(rewards), 1)
+    has_both = 0 < is_hit.sum() < len(is_hit)
+    come_alike = has_both and abs(delays[is_hit].mean() - delays[~is_hit].mean()) < wait / 8
+    return 0 if come_alike else wait

@@ -227,3 +227,22 @@ def test_the_confidence_follows_rewards_that_are_revised_to_another_scale():
     agent.observe(range(1, 81), 1 + 4 * agent.history().reward[:80], revise=True)
     after = [decision.confidence for decision in agent.act(TEXTS[80:100])]
     assert after == pytest.approx(1 + 4 * np.array(before), abs=0.2)
+
+
+def test_a_review_of_part_of_a_batch_gives_a_confidence_at_once(make_agent):
+    agent = make_agent()
+    agent.act(TEXTS)
+    agent.observe(range(1, 201, 5), [0, 1] * 20)
+    assert agent.act("late parcel").confidence is not None
+    assert not agent.history().assumed.any()
+
+
+def test_coin_flips_are_not_sure_if_real_misses_come_later_than_hits(make_agent):
+    agent = make_agent()
+    for number, text in enumerate(TEXTS, start=1):
+        agent.act(text, precision=0.7)
+        if number % 2:
+            agent.observe(number, 1)
+        elif number > 100:
+            agent.observe(number - 100, 0)
+    assert agent.history().confidence[150:].mean() == pytest.approx(0.5, abs=0.07)

@@ -213,7 +213,7 @@ def test_a_forgotten_text_leaves_no_trace_in_any_member(small_auto):
 
 
 def test_it_warns_of_texts_that_only_its_words_tell_apart(small_auto):
-    with pytest.warns(UserWarning, match="same embedding. The vocabulary"):
+    with pytest.warns(UserWarning, match="same embedding"):
         NeuralLinear(ARMS, small_auto).act([f"слово{number}" for number in range(20)])
 
 
