@@ -147,11 +147,10 @@ class NeuralLinear:
         if precision is not None:
             precision = choices.as_number(precision, "precision")
         requests = deciding.new_requests(log, ids, texts, allowed)
-        if requests:
-            self._assume_silent_rewards()
-            embeddings = self._embed_new([request.text for request in requests])
-            deciding.decide(self.bandit, log, requests, embeddings, prices, precision)
-        decisions = [log.decision(log.find(id)) for id in ids]
+        self._assume_silent_rewards()
+        embeddings = self._embed_new([request.text for request in requests])
+        new = deciding.decide(self.bandit, log, requests, embeddings, prices, precision)
+        decisions = [log.decision(new.get(id) or log.find(id)) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
 
     # Learning
@@ -175,9 +174,12 @@ class NeuralLinear:
         is_one_dict = isinstance(reward, Mapping) and np.ndim(id) == 0  # type: ignore[arg-type]
         reported = [reward] if is_one_dict else as_list(reward)
         same_length(ids=ids, rewards=reported)
-        embeddings = self._embeddings_of([log.find(id) for id in ids])
-        for each, value, embedding in zip(ids, reported, embeddings, strict=True):
-            entry = log.find(each)
+        entries = [log.find(id) for id in ids]
+        has_repeats = len(set(ids)) < len(ids)
+        for found, value, embedding in zip(
+            entries, reported, self._embeddings_of(entries), strict=True
+        ):
+            entry = log.find(found.id) if has_repeats else found
             if value is None and revise:
                 log.withdraw(entry._replace(pending=entry.pending or bool(entry.samples)))
                 continue
@@ -301,8 +303,8 @@ class NeuralLinear:
         if hasattr(self.schedule, "watch"):  # it must see the errors of a head that fits the log
             snapshot.refit_if_stale(self.bandit, log)
         key = log.count("sampled")
-        log.put_lesson(lesson, key=key)
         sample = Sample(lesson.text, lesson.rewards, compact(lesson.embedding))
+        log.put_lesson(lesson, key=key, embedding=sample.embedding)
         if not log.is_stale:  # otherwise the refit will find it in the log
             with snapshot.storing_memory(self.schedule, log):
                 self.bandit.learn(sample)

@@ -57,7 +57,7 @@ def _refit(log: Log) -> None:
     record = run(f"SELECT evidence, reward {latest}", first_waiting or end)
     fit = None
     if len(record) >= FEWEST:
-        said = np.array([json.loads(evidence) for evidence, _ in record])
+        said = np.array(json.loads(f"[{','.join(evidence for evidence, _ in record)}]"))
         fit = Calibration.fit(said, np.array([reward for _, reward in record]))._asdict()
     gap = min(1 + len(record) // FEWEST, LONGEST_GAP)
     log.set(confidence=fit, calibration_due=log.state["sampled"] + gap)

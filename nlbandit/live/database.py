@@ -187,7 +187,7 @@ def compact(embedding: Array) -> Array:
 
 def _pack(embedding: Array) -> bytes:
     """Little-endian floats, then one byte that gives their size."""
-    size = compact(embedding).itemsize
+    size = embedding.itemsize
     return embedding.astype(f"<f{size}").tobytes() + bytes([size])
 
 
@@ -229,7 +229,5 @@ def _converted(codecs: Codecs, table: str, row: Sequence[Any]) -> list[Any]:
 
 
 def _checksum(cells: Iterable[Any]) -> int:
-    crc = 0
-    for cell in cells:
-        crc = zlib.crc32(cell if isinstance(cell, bytes) else f"{cell}\0".encode(), crc)
-    return crc
+    pieces = [cell if isinstance(cell, bytes) else f"{cell}\0".encode() for cell in cells]
+    return zlib.crc32(b"".join(pieces))

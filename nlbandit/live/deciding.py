@@ -11,7 +11,7 @@ from nlbandit.bandit import Bandit
 from nlbandit.checks import Id
 from nlbandit.errors import BanditError, warn
 from nlbandit.live import choices, confidence
-from nlbandit.live.database import Entry
+from nlbandit.live.database import Entry, compact
 from nlbandit.live.log import Log
 from nlbandit.protocols import Floats, Mask
 
@@ -34,9 +34,8 @@ def new_requests(
         if id in seen:
             raise BanditError(f"The id {id!r} is taken by another decision.")
         seen.add(id)
-        earlier = log.get(id)
-        if earlier:
-            choices.check_repeat(log, earlier, text, offer)
+        if log.has(id):
+            choices.check_repeat(log, log.find(id), text, offer)
         else:
             requests.append(Request(id, text, choices.mask_of(offer, arms)))
     return requests
@@ -49,7 +48,8 @@ def decide(
     embeddings: Floats,
     prices: Floats,
     precision: float | None,
-) -> None:
+) -> dict[Id, Entry]:
+    entries = {}
     calibration = confidence.calibration(log)
     if precision and calibration and precision > max(calibration.highest, 1):
         warn(
@@ -76,7 +76,7 @@ def decide(
         if calibration:
             own_confidence = calibration.confidence(evidence)
             is_sure = calibration.is_sure(own_confidence, precision or 0)
-        entry = Entry(
+        entries[id] = Entry(
             key=log.count("decided"),
             id=id,
             text=text,
@@ -86,7 +86,7 @@ def decide(
             time=time.time(),
             mean=mean,
             ranking=np.argsort((prices - belief.mean)[allowed], kind="stable").tolist(),
-            embedding=embedding,
+            embedding=compact(embedding),
             lead=lead,
             confidence=own_confidence,
             sure=None if precision is None else is_sure,
@@ -95,8 +95,9 @@ def decide(
             precision=precision,
             evidence=evidence,
         )
-        log.put_entry(entry)
+        log.put_entry(entries[id])
     log.set(exploration=bandit.rng.bit_generator.state)
+    return entries
 
 
 def predict(

@@ -55,7 +55,7 @@ def embed(log: Log, encoder: Callable[[list[str]], Array]) -> None:
     texts = [lesson.text for lesson in lessons]
     embeddings = np.array(encoder(texts), dtype=float) if texts else described[:0]
     for lesson, embedding in zip(lessons, embeddings, strict=True):
-        log.put_lesson(lesson, embedding=embedding)
+        log.put_lesson(lesson, embedding=compact(embedding))
     head = log.arrays("head/")
     log.set_arrays("head/", {})
     if head and not _was_fitted_to(head, embeddings, log):

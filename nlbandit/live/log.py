@@ -100,14 +100,13 @@ class Log:
     def entries(self, where: str = "1", *parameters: Any) -> list[Entry]:
         return [Entry(*row) for row in self.database.select("entries", where, *parameters)]
 
-    def get(self, id: Id) -> Entry | None:
-        return next(iter(self.entries("id = ?", json.dumps(id))), None)
+    def has(self, id: Id) -> bool:
+        return bool(self.database.run("SELECT 1 FROM entries WHERE id = ?", json.dumps(id)))
 
     def find(self, id: Id) -> Entry:
-        entry = self.get(id)
-        if entry is None:
-            raise BanditError(f"Unknown decision id {id!r}.")
-        return entry
+        for entry in self.entries("id = ?", json.dumps(id)):
+            return entry
+        raise BanditError(f"Unknown decision id {id!r}.")
 
     def put_entry(self, entry: Entry, **changes: Any) -> None:
         self.database.put("entries", entry._replace(**changes))
@@ -179,7 +178,7 @@ class Log:
             number += 1
             if len(str(number)) in self.state.get("retired_lengths", []):
                 number = 10 ** len(str(number)) - 1
-            elif number not in self.state["retired"] and not self.get(number):
+            elif number not in self.state["retired"] and not self.has(number):
                 ids.append(number)
         if number > self.state["decided"] + count:  # so that the next search starts here
             self.set(skipped_to=number)

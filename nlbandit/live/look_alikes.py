@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,20 +19,20 @@ ROUNDING = 1e-5  # a text's embedding differs by less than this share from one b
 class LookAlikes:
     def __init__(self) -> None:
         self.hashes: deque[int] = deque(maxlen=RECENT_TEXTS)  # so that no text is held here
-        self.sketches: deque[Floats] = deque(maxlen=RECENT_TEXTS)
+        self.sketches = np.full((RECENT_TEXTS, SKETCH), np.inf)  # the latest first
         self.was_alike: deque[bool] = deque(maxlen=RECENT_TEXTS)
 
     def check(self, texts: Sequence[str], embeddings: Floats, encoder: Any) -> None:
         # Only the first view counts. Hashed words always differ, and would hide that it is blind.
         width, *_ = (getattr(encoder, "views", None) or {"": embeddings.shape[1]}).values()
-        directions = np.cos(np.outer(np.arange(width), np.arange(1, SKETCH + 1)))
-        for text, sketch in zip(texts, embeddings[:, :width] @ directions, strict=True):
+        for text, sketch in zip(texts, embeddings[:, :width] @ _directions(width), strict=True):
             words = hash(tuple(text.casefold().split()))  # an encoder may ignore case and spacing
             if words in self.hashes or sum(self.was_alike) >= LOOK_ALIKES:
                 continue
-            distances = np.abs(np.reshape(self.sketches, (-1, SKETCH)) - sketch).max(axis=1)
-            self.was_alike.append(bool((distances <= ROUNDING * np.abs(sketch).max()).any()))
-            self.sketches.append(sketch)
+            distances = np.abs(self.sketches - sketch).max(axis=1)
+            self.was_alike.append(bool(distances.min() <= ROUNDING * np.abs(sketch).max()))
+            self.sketches[1:] = self.sketches[:-1]
+            self.sketches[0] = sketch
             self.hashes.append(words)
             if sum(self.was_alike) == LOOK_ALIKES:
                 warn(
@@ -39,3 +40,8 @@ class LookAlikes:
                     "common part, raise max_length, or set tail_share to read their ends. If they "
                     "are in a script that the encoder lacks, choose an encoder for their language."
                 )
+
+
+@cache
+def _directions(width: int) -> Floats:
+    return np.cos(np.outer(np.arange(width), np.arange(1, SKETCH + 1)))

@@ -11,6 +11,10 @@ TOLERANCE = 0.1  # the share of the range by which an end must move before the s
 def follow_rewards(log: Log) -> None:
     """Set the scale by the real rewards, and move earlier labels and corrections onto it."""
     old_bad, old_good = log.state["scale"]
+    # A shortcut for the usual case, in which the rewards include both ends and nothing beyond.
+    heard = "SELECT (SELECT min(heard) FROM samples), (SELECT max(heard) FROM samples)"
+    if log.database.run(heard) == [(old_bad, old_good)]:
+        return
     bad, good = _scale_of_real_rewards(log)
     if max(abs(bad - old_bad), abs(good - old_good)) <= TOLERANCE * (good - bad):
         return
