@@ -49,6 +49,7 @@ def set_arms(bandit: Bandit, log: Log, descriptions: dict[str, str]) -> None:
     log.set(added=state.get("added", {}) | added)
     every_arm = log.every_arm()
     log.set(arms=descriptions, removed=[arm for arm in every_arm if arm not in descriptions])
+    bandit.descriptions = descriptions
     log.is_stale = True
 
 

@@ -109,3 +109,10 @@ def test_a_stored_agent_with_two_spellings_opens_and_can_merge_them(tmp_path, mo
 def test_an_arm_does_not_take_the_description_of_a_longer_name(space):
     config = Config(descriptions=f"llama3:70b:{space}large\nllama3:{space}small")
     assert [config.describe(arm) for arm in ("llama3", "llama3:70b")] == ["small", "large"]
+
+
+def test_renaming_keeps_what_a_correction_implied_for_the_other_arms(make_agent):
+    agent = make_agent(one_right_arm=True)
+    agent.correct(agent.act("my invoice", allowed=["billing"]).id, "billing")
+    agent.rename_arm("billing", "money")
+    assert agent.bandit.samples[0].rewards == {"money": 1, "delivery": 0, "login": 0}
