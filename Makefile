@@ -77,6 +77,7 @@ transfer: setup
 	$(BIN)/python -m experiments.transfer.run tune --out $(OUT)/$@
 	$(BIN)/python -m experiments.transfer.run report --out $(OUT)/$@
 	$(BIN)/python -m experiments.transfer.run auto --out $(OUT)/$@
+	$(BIN)/python -m experiments.transfer.run longer --out $(OUT)/$@
 
 lower_regret: setup .venv/.rivals
 	$(RERUN) tiny_tuned

@@ -3,6 +3,7 @@
     python -m experiments.transfer.run tune      choose the settings, and write tuning/
     python -m experiments.transfer.run report    run the schedules with the best of those settings
     python -m experiments.transfer.run auto      run `auto` on the same streams
+    python -m experiments.transfer.run longer    repeat one comparison on a longer stream
 
 A stopped command resumes.
 """
@@ -104,15 +105,20 @@ def play(config: Config) -> float:
     return run.avg_regret
 
 
+def scaled(config: Config, factor: float) -> Config:
+    """The config with its stream, the gaps between its phases and its steps all scaled."""
+    return config.replace(
+        n_samples=round(config.n_samples * factor),
+        train_at=[round(sample * factor) for sample in config.train_at],
+        max_steps=config.max_steps and round(config.max_steps * factor),
+    )
+
+
 def trial(encoder: str, schedule: str, settings: dict[str, float], **place: str) -> dict[str, Any]:
     """One run on the tuning split, with a shorter stream, shorter gaps and fewer steps."""
     name = "+".join([f"{encoder}_{schedule}", *(f"{k}-{v:g}" for k, v in settings.items())])
     config = load(encoder, schedule, name=name, split="tune", **settings, **place)
-    shortened = config.replace(
-        n_samples=round(config.n_samples * TUNING_SHARE),
-        train_at=[round(sample * TUNING_SHARE) for sample in config.train_at],
-        max_steps=config.max_steps and round(config.max_steps * TUNING_SHARE),
-    )
+    shortened = scaled(config, TUNING_SHARE)
     return {"encoder": encoder, "schedule": schedule, **settings, "avg_regret": play(shortened)}
 
 
@@ -162,11 +168,19 @@ def auto(task: str) -> list[Config]:
     return [Config.load("auto", name=f"auto_{task}", n_samples=length, cache_embeddings=True)]
 
 
+def longer(dataset: str, out: Path) -> None:
+    """BERT-tiny on Teams, with twice the texts and steps, on seeds that the report did not use."""
+    never, rarely, *_ = schedules("teams")
+    place = {"dataset": dataset, "split": "report", "out": str(out / "teams_longer")}
+    for seed, config in product(range(SEEDS, 2 * SEEDS), [never, rarely]):
+        play(scaled(config, 2).replace(name=f"{config.name}_longer", seed=seed, **place))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("stage", choices=["tune", "report", "auto"])
+    parser.add_argument("stage", choices=["tune", "report", "auto", "longer"])
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--out", type=Path, default=Path("figures/local/transfer"))
     args = parser.parse_args()
@@ -174,6 +188,9 @@ def main() -> None:
     if args.stage == "tune":
         for task in args.tasks:
             tune(task, datasets[task], args.out)
+        return
+    if args.stage == "longer":
+        longer(datasets["teams"], args.out)
         return
     agents = schedules if args.stage == "report" else auto
     for seed, task in product(range(SEEDS), args.tasks):
