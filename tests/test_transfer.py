@@ -1,11 +1,14 @@
 """The study of two encoders on three tasks, in `experiments/transfer` and `figures/transfer`."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import ARMS, tickets
+from helpers import ARMS, ROOT, tickets
 
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
-from nlbandit import Bandit
+from experiments.transfer.run import TASKS, schedules
+from nlbandit import Bandit, load_runs, summarize
+from nlbandit.results.stats import by_name
 
 
 @pytest.mark.filterwarnings("ignore:.*LastLayer")
@@ -25,3 +28,24 @@ def test_keeping_the_frozen_layers_output_trains_as_the_built_in_encoder_does(tr
     assert not np.allclose(kept.embed(texts), pretrained, atol=0.01)
     assert np.allclose(kept.embed(texts), built_in.embed(texts), atol=1e-4)
     assert np.array_equal(LastLayer(frozen).embed(texts), pretrained)  # the next run starts afresh
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_published_runs_are_paired_and_have_the_tuned_settings(task):
+    folder = ROOT / "figures/transfer" / task
+    runs = load_runs(folder)
+    stored = pd.read_csv(folder / "summary.csv")
+    pd.testing.assert_frame_equal(summarize(runs), stored, rtol=1e-8, check_dtype=False)
+
+    groups = by_name(runs)
+    streams = {run.seed: run.info["data"]["stream"] for run in groups[f"auto_{task}"]}
+    assert list(streams) == [0, 1, 2, 3, 4]
+    for config in schedules(task):
+        group = groups[config.name]
+        assert {run.seed: run.info["data"]["stream"] for run in group} == streams
+        parameters = group[0].info["parameters"]
+        planned = config.replace(dataset=parameters["dataset"], split="report")
+        assert planned.differences(parameters) == []
+        for run in group:
+            steps = sum(len(phase["losses"]) for phase in run.info["phases"])
+            assert steps == (0 if config.name.endswith("never") else 90)
