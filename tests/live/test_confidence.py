@@ -135,3 +135,10 @@ def test_a_runs_steps_keep_it_as_a_number(frozen, tmp_path):
     expected = agent.history().confidence
     assert run.steps.confidence.to_numpy() == pytest.approx(expected.to_numpy(), nan_ok=True)
     assert summarize([run], "confidence").avg_confidence[0] == pytest.approx(expected.mean())
+
+
+def test_a_flawless_record_does_not_vouch_for_evidence_far_weaker_than_its_own():
+    evidence = np.random.default_rng(0).normal(size=(500, 3))
+    fit = Calibration.fit(evidence, np.r_[0, np.ones(499)])
+    assert fit.confidence([0, 0, -1]) > 0.95
+    assert fit.confidence([0, 0, -5]) < 0.05
