@@ -21,6 +21,7 @@ from nlbandit.checks import (
 )
 from nlbandit.config import Config, generator, parts
 from nlbandit.config.own_parts import as_floats, finite_table, takes, wrong_answer
+from nlbandit.encoder import boilerplate
 from nlbandit.errors import BanditError, warn
 from nlbandit.policy import pick
 from nlbandit.protocols import Belief, Encoder, Floats, Head, Policy, Schedule, TrainableEncoder
@@ -100,8 +101,16 @@ class Bandit:
             return None
         return Trainer(self.encoder, self.config, generator(self.seed, "training"))
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def without_boilerplate(self, texts: Sequence[str], latest: Sequence[str] = ()) -> list[str]:
+        """What is read of these texts. `latest` are texts that came after the samples."""
+        if not self.config.strip_boilerplate:
+            return list(texts)
+        learned = [sample.text for sample in self.samples[-boilerplate.RECENT :]]
+        return boilerplate.strip(texts, [*learned, *latest])
+
+    def embed(self, texts: Sequence[str], latest: Sequence[str] = ()) -> Floats:
         """(texts, width). A repeated text is embedded once."""
+        texts = self.without_boilerplate(texts, latest)
         distinct = [text for text in dict.fromkeys(texts) if text not in self.held]
         embedded = ChainMap[str, Floats]({}, self.held)
         for start in range(0, len(distinct), MOST_TEXTS):
@@ -117,7 +126,7 @@ class Bandit:
         """Embed texts that will be needed again soon, and keep these embeddings until then."""
         self.held = {}
         embeddings = self.embed(texts)
-        self.held = dict(zip(texts, embeddings, strict=True))
+        self.held = dict(zip(self.without_boilerplate(texts), embeddings, strict=True))
         return embeddings
 
     def means(self, embedding: Floats) -> Floats:
@@ -242,7 +251,10 @@ class Bandit:
         self.head.reset(self.priors(), **optional)
         self.counts = np.zeros(len(self.arms), int)  # each arm's rewards
         self._update_head(self.samples)
-        # A self-tuning head gets back the settings that it had, if it still has rewards enough.
+        self.restore_settings()
+
+    def restore_settings(self) -> None:
+        """A self-tuning head gets back the settings that it had, if it still has rewards enough."""
         self._tune_at(min(self.tuned_at, self._tuning_point()))
 
     def priors(self) -> Floats:
@@ -255,11 +267,11 @@ class Bandit:
     def targets(self, samples: Sequence[Sample]) -> Floats:
         """Rewards as (samples, arms), with NaN wherever unknown."""
         targets = np.full((len(samples), len(self.descriptions)), np.nan)
-        for row, arm, reward in self._known_rewards(samples):
+        for row, arm, reward in self.known_rewards(samples):
             targets[row, arm] = reward
         return targets
 
-    def _known_rewards(self, samples: Sequence[Sample]) -> list[tuple[int, int, float]]:
+    def known_rewards(self, samples: Sequence[Sample]) -> list[tuple[int, int, float]]:
         """Each reward, after the position of its sample and the number of its arm."""
         numbers = {arm: number for number, arm in enumerate(self.descriptions)}
         return sorted(
@@ -270,10 +282,12 @@ class Bandit:
         )
 
     def _update_head(self, samples: Sequence[Sample]) -> None:
-        known = self._known_rewards(samples)
+        known = self.known_rewards(samples)
         if known:
             rows, arms, rewards = (np.array(column) for column in zip(*known, strict=True))
-            embeddings = np.array([samples[row].embedding for row in rows], float)
+            embeddings: Any = [samples[row].embedding for row in rows]
+            if not getattr(self.head, "keeps_embeddings", False):  # or it would hold a second copy
+                embeddings = np.array(embeddings, float)
             wants_numbers = takes(self.head.update, "sample_numbers")
             optional = {"sample_numbers": rows} if wants_numbers else {}
             self.head.update(embeddings, arms, rewards, **optional)

@@ -1,8 +1,10 @@
-# Any texts and any kind of reward. It reads a text in three ways, and learns which to trust.
+# Any texts and any kind of reward. It reads a text in four ways, and learns which to trust.
 preset: adaptive
 name: auto
-dtype: int8 # which pays for the second encoder
+dtype: int8 # which pays for the further encoders
+strip_boilerplate: true
 head: blend
+head_options: {follow_change: true}
 extra_encoders:
   e5:
     encoder: intfloat/e5-small-v2
@@ -10,4 +12,8 @@ extra_encoders:
     max_length: 160
     tail_share: 0.6 # a long text's verdict is often at its end
     scale: 2.5 # its embeddings lie this much closer together than MiniLM's
+  multilingual:
+    encoder: ibm-granite/granite-embedding-107m-multilingual
+    max_length: 96
+    scale: 1.6
   words: {}

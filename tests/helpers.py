@@ -77,3 +77,36 @@ def assert_same(agent, twin, texts=("late parcel", "my password", "the invoice")
 def finish(process):
     stdout, stderr = process.communicate(timeout=240)
     return process.returncode, stdout, stderr
+
+
+TEAMS = [f"team {number}" for number in range(4)]
+
+
+def direction(word, width=48):
+    return np.random.default_rng(zlib.crc32(word.encode())).normal(size=width) / width**0.5
+
+
+class Topics:
+    """The text "3 17" is the 17th of topic 3, and "3+4 17" lies between two topics."""
+
+    def embed(self, texts):
+        topics = [sum(map(direction, text.split()[0].split("+"))) for text in texts]
+        own = np.array([direction(text) for text in texts])
+        rows = topics + 0.5 * own + 0.6 * direction("")  # real texts, too, share a direction
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def to_team(step, topic, arm):
+    return float(arm == TEAMS[topic % 4])
+
+
+def run(bandit, reward, steps, n_topics=12, seed=0):
+    """Each step's reward. `reward` takes the step, the topic and the chosen arm."""
+    earned = []
+    for step in steps:
+        topic = np.random.default_rng([seed, step]).integers(n_topics)
+        text = f"{topic} {seed}-{step}"
+        arm = bandit.choose(text)
+        earned.append(reward(step, topic, arm))
+        bandit.update(text, arm, earned[-1])
+    return np.array(earned, float)

@@ -76,6 +76,7 @@ class Config(BaseModel):
     tokenizer: str | None = None
     max_length: int = Field(default=256, ge=3)
     tail_share: Share = 0.0
+    strip_boilerplate: bool = False
     chunk_length: PositiveInt | None = None
     prefix: str | None = None
     pooling: Literal["cls", "mean", "own_or_mean"] | None = None

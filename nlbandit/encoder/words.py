@@ -1,6 +1,8 @@
 """A text's words and pairs of words, hashed into a vector. It learns nothing, and keeps nothing."""
 
+import math
 import re
+import unicodedata
 import zlib
 from collections.abc import Sequence
 from itertools import pairwise
@@ -23,6 +25,9 @@ class HashedWords:
             words = re.findall(r"\w+", text[:MOST_CHARACTERS].casefold())
             pairs = map(" ".join, pairwise(words))
             terms = dict.fromkeys(words, 1.0) | dict.fromkeys(pairs, PAIR_WEIGHT)
+            # One emoji can turn a text's meaning, so it weighs as much as all of the words.
+            emoji = [sign for sign in sorted(set(text)) if unicodedata.category(sign) == "So"]
+            terms |= dict.fromkeys(emoji, math.hypot(1, *terms.values()))
             for term, weight in terms.items():
                 code = zlib.crc32(term.encode())
                 # With a sign of its own, a term that shares a column adds noise but no bias.

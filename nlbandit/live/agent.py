@@ -31,6 +31,7 @@ from nlbandit.checks import (
     same_length,
 )
 from nlbandit.config import Config, parts
+from nlbandit.encoder import boilerplate
 from nlbandit.errors import BanditError
 from nlbandit.live import (
     choices,
@@ -288,7 +289,8 @@ class NeuralLinear:
         keys = []
         for lesson, earlier in zip(lessons, log.lessons_of(entry), strict=False):
             log.put_lesson(lesson, key=earlier.key)
-            log.is_stale |= lesson.rewards != earlier.rewards
+            if lesson.rewards != earlier.rewards:
+                log.revisions.append((earlier.key or 0, lesson.rewards))
             keys.append(earlier.key)
         log.drop_lessons(entry.samples[len(keys) :])
         keys += [self._learn(lesson) for lesson in lessons[len(keys) :]]
@@ -321,7 +323,7 @@ class NeuralLinear:
         log = self._log
         scale.follow_rewards(log)
         silence.withdraw_if_refuted(log)
-        if log.is_stale:  # the confidence rests on rewards that have changed
+        if log.is_stale or log.revisions:  # the confidence rests on rewards that have changed
             log.set(confidence=None, calibration_due=None)
         snapshot.refit_if_stale(self.bandit, log)
         if train:
@@ -475,8 +477,11 @@ class NeuralLinear:
         return len(self.bandit.hold(coming))
 
     def _embed_new(self, texts: list[str]) -> Floats:
-        embeddings = self.bandit.embed(texts)
-        self._look_alikes.check(texts, embeddings, self.encoder)
+        # Rewards may come late or never, so boilerplate is looked for in the decisions too.
+        latest = "SELECT text FROM entries ORDER BY key DESC LIMIT ?"
+        decided = [text for (text,) in self._log.database.run(latest, boilerplate.RECENT)]
+        embeddings = self.bandit.embed(texts, latest=[*reversed(decided), *texts])
+        self._look_alikes.check(texts, embeddings)
         return embeddings
 
     def _embeddings_of(self, entries: list[Entry]) -> list[Floats]:

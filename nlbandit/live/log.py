@@ -54,7 +54,8 @@ class Log:
     """All that an agent is, beyond its code.
 
     `state` is a copy of the table of that name, for reading. `is_stale` says that the bandit no
-    longer fits the log, because something other than a new sample has changed.
+    longer fits the log, because something other than a new sample has changed. Samples that were
+    revised or dropped are listed in `revisions` instead, since a head may not need a rebuild then.
     """
 
     def __init__(self, database: Database | None = None) -> None:
@@ -62,6 +63,7 @@ class Log:
         if database is None:
             self.database.create_tables()
         self.is_stale = False
+        self.revisions: list[tuple[int, dict[str, float] | None]] = []  # key, and rewards or None
         self.undo: list[Callable[[], object]] = []  # what a rollback runs, last to first
         self._read_state()
 
@@ -128,7 +130,7 @@ class Log:
         self.set(last_phase=len(trained_on.difference(keys)))
         for key in keys:
             self.database.run("DELETE FROM samples WHERE key = ?", key)
-        self.is_stale = True
+            self.revisions.append((key, None))
 
     def withdraw(self, entry: Entry) -> None:
         """Take back a decision's reward and any correction, as if none had come."""

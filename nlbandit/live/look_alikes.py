@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -22,10 +21,9 @@ class LookAlikes:
         self.sketches = np.full((RECENT_TEXTS, SKETCH), np.inf)  # the latest first
         self.was_alike: deque[bool] = deque(maxlen=RECENT_TEXTS)
 
-    def check(self, texts: Sequence[str], embeddings: Floats, encoder: Any) -> None:
-        # Only the first view counts. Hashed words always differ, and would hide that it is blind.
-        width, *_ = (getattr(encoder, "views", None) or {"": embeddings.shape[1]}).values()
-        for text, sketch in zip(texts, embeddings[:, :width] @ _directions(width), strict=True):
+    def check(self, texts: Sequence[str], embeddings: Floats) -> None:
+        sketches = embeddings @ _directions(embeddings.shape[1])
+        for text, sketch in zip(texts, sketches, strict=True):
             words = hash(tuple(text.casefold().split()))  # an encoder may ignore case and spacing
             if words in self.hashes or sum(self.was_alike) >= LOOK_ALIKES:
                 continue
@@ -36,9 +34,9 @@ class LookAlikes:
             self.hashes.append(words)
             if sum(self.was_alike) == LOOK_ALIKES:
                 warn(
-                    "Different texts get the same embedding. If they start alike, leave out their "
-                    "common part, raise max_length, or set tail_share to read their ends. If they "
-                    "are in a script that the encoder lacks, choose an encoder for their language."
+                    "Different texts get the same embedding. If they start alike, set "
+                    "strip_boilerplate. If they are in a script that the encoder lacks, choose an "
+                    "encoder for their language. The preset auto does both."
                 )
 
 

@@ -152,7 +152,7 @@ def _embeds_as_logged(bandit: Bandit, log: Log) -> bool:
     """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
     probes = dict(list(log.arrays("description/").items())[:3])
     lessons = log.lessons("key > ?", log.state["sampled"] - PROBED)
-    if lessons:
+    if lessons and not bandit.config.strip_boilerplate:  # the log does not say what was left out
         longest = max(lessons, key=lambda lesson: len(lesson.text))
         probes |= {lesson.text: lesson.embedding for lesson in (longest, lessons[-1])}
     found = bandit.embed(list(probes))

@@ -16,12 +16,50 @@ from nlbandit.live.log import Log
 from nlbandit.trainer import Checkpoint, Phase, copy_weights
 
 DRIFT_PROBE = 32  # the latest texts, on which a phase's drift is measured
+FEW_REVISIONS = 8  # in one call. For more, a rebuild is quicker.
 
 
 def refit_if_stale(bandit: Bandit, log: Log) -> None:
-    """Set the bandit to what the log says, and have it rebuild its head."""
-    if not log.is_stale:
+    """Make the bandit a fit to the log again."""
+    if not (log.is_stale or log.revisions):
         return
+    needs_rebuild = log.is_stale or len(log.revisions) > FEW_REVISIONS
+    log.is_stale = True  # in case this is cut short
+    if needs_rebuild or not _revise(bandit, log):
+        _rebuild(bandit, log)
+    if bandit.tuned_at != log.state["tuned"]:  # it has fewer rewards now
+        log.set(tuned=bandit.tuned_at)
+    log.revisions = []
+    log.is_stale = False
+
+
+def _revise(bandit: Bandit, log: Log) -> bool:
+    """Pass the revisions to the head one by one. Returns False if it cannot take them."""
+    revise = getattr(bandit.head, "revise", None)
+    if not revise or bandit.phases:
+        return False
+    dropped = {key for key, rewards in log.revisions if rewards is None}
+    keys = sorted(dropped.union(key for (key,) in log.database.run("SELECT key FROM samples")))
+    for key, rewards in log.revisions:
+        place = keys.index(key)
+        sample = bandit.samples[place]
+        if rewards and rewards.keys() != sample.rewards.keys():
+            return False
+        first_time = len(bandit.known_rewards(bandit.samples[:place]))
+        # From the last, so that taking one out does not move the others.
+        for offset, (_, arm, _) in reversed(list(enumerate(bandit.known_rewards([sample])))):
+            revise(first_time + offset, rewards[bandit.arms[arm]] if rewards else None)
+            bandit.counts[arm] -= rewards is None
+        if rewards:
+            bandit.samples[place] = sample._replace(rewards=rewards)
+        else:
+            del bandit.samples[place], keys[place]
+    bandit.last_phase = log.state["last_phase"]
+    bandit.restore_settings()
+    return bandit.tuned_at > 0  # a head cannot go back to its settings before any tuning
+
+
+def _rebuild(bandit: Bandit, log: Log) -> None:
     state = log.state
     bandit.descriptions = state["arms"]
     bandit.removed = state["removed"]
@@ -39,9 +77,6 @@ def refit_if_stale(bandit: Bandit, log: Log) -> None:
         bandit.trainer.outputs = {arm: np.array(row) for arm, row in outputs.items()}
         bandit.trainer.rng.bit_generator.state = state["trainer"]["rng"]
     bandit.rebuild()
-    if bandit.tuned_at != state["tuned"]:  # it has fewer rewards now
-        log.set(tuned=bandit.tuned_at)
-    log.is_stale = False
 
 
 def assign(log: Log, owner: Any, attribute: str, value: Any) -> None:

@@ -1,6 +1,7 @@
 """A Gaussian process per arm that fits its prior, noise and exploration to its own rewards."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ from nlbandit.config import Config
 from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats, Ints
 from nlbandit.regression import one_thread
-from nlbandit.variants.adaptive_arm import BATCH, Arm, Model, Observation, fade, unit
+from nlbandit.variants.adaptive_arm import BATCH, Arm, Model, fade, unit
+from nlbandit.variants.observations import Evidence, Observation, record, tuning_point, window
 
 TOTAL_SUPPORT = 6144  # texts kept over all arms. A decision reads every one, so this caps its time.
 COMPONENTS = 128  # the kernel's principal components, once there are twice as many rewards
 FEW_REWARDS = 12  # per arm. Below this the kernel is wider, so that each reward informs more texts.
 MANY_REWARDS = 100  # per arm. At this many, the kernel's constant part has half its final size.
 DOUBT = 3  # standard errors of an arm's average reward that are added to each text's own sd
-WINDOW = 3000  # settings rest on this many rewards at most, and are renewed at least this often
 BLOCK = 128  # the likelihood treats runs of this many of an arm's rewards as independent
 NAME_WORTH = 4  # the prior on the scale of a match, per unit of the names' squared length
 NOISE_GRID = np.geomspace(0.12, 60, 19)  # the values of `eps` that a tuning tries
@@ -43,6 +44,8 @@ class AdaptiveHead:
     # Under `one_right_arm` a hit would teach all other arms 0, while a miss teaches none of them 1.
     # This head would take those zeros for the truth, and give up on arms that it has never tried.
     takes_implied_zeros = False
+    keeps_embeddings = True
+    tuning_point = staticmethod(tuning_point)
 
     def __init__(self, config: Config, hope: float = 1.0) -> None:
         if not 0 <= hope <= 1:
@@ -52,14 +55,14 @@ class AdaptiveHead:
         self.half_life = config.half_life or math.inf
         self.reset(np.empty((0, 0)))
 
-    def reset(self, priors: Floats) -> None:
+    def reset(self, priors: Floats, first_column: int = 0) -> None:
         n_arms, width = priors.shape
+        self.columns = slice(first_column, first_column + width)  # of the embeddings that it learns
         self.names = priors / (self.config.prior_scale or 1)  # each arm's name, embedded
-        self.arms = [Arm(width) for _ in range(n_arms)]
+        self.arms = [Arm(self.columns) for _ in range(n_arms)]
         self.counts = np.zeros(n_arms)
         self.limit = min(self.config.max_support, max(TOTAL_SUPPORT // max(n_arms, 1), 16))
-        self.log: list[Observation] = []  # those that a tuning may still read
-        self.n_rewards = 0
+        self.log: list[Observation] = []
         self._unfitted = set(range(n_arms))
         self._latest: tuple[bytes, Floats] | None = None
 
@@ -78,23 +81,25 @@ class AdaptiveHead:
     def update(
         self, embeddings: Floats, arms: Ints, rewards: Floats, sample_numbers: Ints | None = None
     ) -> None:
-        """Rows with the same sample number are several arms' rewards for one text."""
-        numbers = np.arange(len(arms)) if sample_numbers is None else sample_numbers
-        first_free = self.log[-1].sample + 1 if self.log else 0
-        rows = zip(embeddings, arms.tolist(), rewards.tolist(), numbers.tolist(), strict=True)
-        for z, position, reward, number in rows:
-            single = z.astype(np.float32)
-            seen = Observation(position, single, reward, self.n_rewards, first_free + number)
-            self.log.append(seen)
-            self.counts[position] += 1
-            self.n_rewards += 1
+        for seen in record(self.log, embeddings, arms, rewards, sample_numbers):
+            self.add(seen)
+
+    def add(self, seen: Observation) -> None:
+        self.counts[seen.arm] += 1
+        self._unfitted.add(seen.arm)
+        self._latest = None
+        arm = self.arms[seen.arm]
+        arm.recent.append(seen)
+        if len(arm.recent) == BATCH:
+            with one_thread():
+                arm.pool(self.limit, self.half_life)
+
+    def refit(self, positions: Iterable[int]) -> None:
+        """Have these arms fitted anew before the next decision."""
+        for position in positions:
+            self.arms[position].size = -1
             self._unfitted.add(position)
-            self._latest = None
-            arm = self.arms[position]
-            arm.recent.append(seen)
-            if len(arm.recent) == BATCH:
-                with one_thread():
-                    arm.pool(self.limit, self.half_life)
+        self._latest = None
 
     def mean(self, embeddings: Floats) -> Floats:
         return np.array([self._beliefs(z)[0] for z in embeddings]).reshape(-1, len(self.arms))
@@ -105,19 +110,12 @@ class AdaptiveHead:
         sd = sd + DOUBT * self.signal * np.sqrt(self.eps / (self.counts + 1))
         return self.exploration * sd, np.full(len(self.arms), np.inf)
 
-    def tuning_point(self, n_rewards: int) -> int:
-        """1, 2, 4, 7, 11, …, each half as large again, and past `WINDOW` in steps of that."""
-        point = 0
-        while point < WINDOW:
-            following = int(1.5 * point) + 1
-            if following > n_rewards:
-                return point
-            point = following
-        return n_rewards - (n_rewards - point) % WINDOW
-
     def tune(self, n_rewards: int) -> dict[str, float]:
+        return self.tune_on(Evidence.of(window(self.log, n_rewards)), n_rewards)
+
+    def tune_on(self, evidence: Evidence, n_rewards: int) -> dict[str, float]:
         """Fit the settings by marginal likelihood, in units of the rewards' own mean and sd."""
-        arms, z, rewards, times, _ = self._evidence(n_rewards)
+        arms, z, rewards, times, _ = evidence
         standard, mean, sd = _standardised(self._tame(rewards))
         match = (z * self.names[arms]).sum(axis=1)
         rewards_per_arm = n_rewards / len(self.arms)
@@ -140,10 +138,7 @@ class AdaptiveHead:
         self.eps = fit.eps
         self._allow_for_noise(rewards_per_arm)
 
-        self._unfitted = set(range(len(self.arms)))
-        self._latest = None
-        for arm in self.arms:
-            arm.size = -1
+        self.refit(range(len(self.arms)))
         return {
             "prior_reward": float(self.level),
             "prior_scale": float(self.scale),
@@ -152,30 +147,6 @@ class AdaptiveHead:
             "noise": float(self.signal * self.eps**0.5),
             "exploration": float(self.exploration),
         }
-
-    def _evidence(self, n_rewards: int) -> list[np.ndarray]:
-        """What a tuning reads, with an array for each field of `Observation`."""
-        return [np.array(field) for field in zip(*self._observations(n_rewards), strict=True)]
-
-    def _observations(self, n_rewards: int) -> list[Observation]:
-        """The latest `WINDOW` of the first `n_rewards`, in whole samples, without corrections."""
-        first_time = self.log[0].time
-        first_sample = self.log[max(n_rewards - WINDOW - first_time, 0)].sample
-        last_sample = self.log[n_rewards - 1 - first_time].sample
-        # No later tuning looks further back.
-        self.log = [seen for seen in self.log if seen.sample >= first_sample]
-
-        samples: dict[int, list[Observation]] = {}
-        for seen in self.log:
-            if seen.sample <= last_sample:
-                samples.setdefault(seen.sample, []).append(seen)
-        evidence: list[Observation] = []
-        previous: list[Observation] = []
-        for sample in samples.values():
-            if not _is_correction(sample, previous):
-                evidence += sample
-            previous = sample
-        return evidence
 
     def _choose_features(self, z: np.ndarray) -> None:
         self.centre = z.sum(axis=0) / (len(z) + 8)  # shrunk, or a first text would be its centre
@@ -269,7 +240,7 @@ class AdaptiveHead:
         features = self._features(z.astype(np.float32))
         whitened = np.concatenate([arm.whitened[: arm.size] for arm in self.arms])
         cosines = np.concatenate([arm.features[: arm.size].dot(features) for arm in self.arms])
-        covariance = self._kernel(cosines, self.n_rewards - whitened[:, 2])
+        covariance = self._kernel(cosines, len(self.log) - whitened[:, 2])
         sizes = np.array([arm.size for arm in self.arms])
         starts = sizes.cumsum() - sizes
         for arm, start in zip(self.arms, starts.tolist(), strict=True):
@@ -281,13 +252,6 @@ class AdaptiveHead:
         for total, column in zip(sums, (whitened[:, 0], whitened[:, 1], covariance), strict=True):
             total[sizes > 0] = np.add.reduceat(covariance * column, starts[sizes > 0])
         return sums
-
-
-def _is_correction(sample: list[Observation], previous: list[Observation]) -> bool:
-    """It repeats the text for another arm. That arm was picked for its reward, a bias to a fit."""
-    if not previous or (sample[0].z != previous[0].z).any():
-        return False
-    return {seen.arm for seen in sample}.isdisjoint(seen.arm for seen in previous)
 
 
 def _standardised(rewards: Floats) -> tuple[Floats, float, float]:

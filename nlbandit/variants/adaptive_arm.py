@@ -1,7 +1,8 @@
-"""One arm of the adaptive head: its rewards in bounded memory, and a Gaussian process on them."""
+"""One arm of the adaptive head: its rewards in a bounded number of rows, and a fit to those."""
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +10,11 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.blas import stpsv
 
 from nlbandit.protocols import Floats
+from nlbandit.variants.observations import Observation
 
 BATCH = 64  # an arm is refitted after this many of its rewards, and extended in between
 JITTER = 1e-3  # the least noise, since cosines are float32 and pooled texts are not exact copies
-
-
-class Observation(NamedTuple):
-    arm: int
-    z: np.ndarray
-    reward: float
-    time: int  # how many rewards, of any arm, came before it
-    sample: int  # rewards that were learned together, for one text, share this number
+WEIGHTLESS = 1e-30  # the weight of a reward that is set aside
 
 
 class Model(NamedTuple):
@@ -34,14 +29,17 @@ class Model(NamedTuple):
 class Arm:
     """Rewards are `recent` at first. Every `BATCH` of them joins the pooled ones."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, columns: slice) -> None:
+        self.columns = columns  # the part of an embedding that it reads
+        width = columns.stop - columns.start
         self.recent: list[Observation] = []
 
         # The pooled rewards. A row stands for `weight` texts, and holds their means.
         self.z = np.empty((0, width), np.float32)
-        self.reward = np.empty(0)
         self.time = np.empty(0)
         self.weight = np.empty(0)
+        # The share that each reward has in its row. So one can be changed without pooling anew.
+        self.shares: list[dict[Observation, float]] = []
 
         # The fit. Only the first `size` rows are in use: the pooled rewards, then the recent.
         self.size = -1  # −1 while the fit is out of date
@@ -53,8 +51,8 @@ class Arm:
 
     def pool(self, limit: int, half_life: float) -> None:
         """Take in the recent rewards. Over the limit, merge the texts whose loss matters least."""
-        self.z = np.vstack([self.z, [seen.z for seen in self.recent]])
-        self.reward = np.append(self.reward, [seen.reward for seen in self.recent])
+        self.z = np.vstack([self.z, [seen.z[self.columns] for seen in self.recent]])
+        self.shares += [{seen: 1.0} for seen in self.recent]
         self.time = np.append(self.time, [seen.time for seen in self.recent])
         self.weight = np.append(self.weight, np.ones(len(self.recent)))
         self.recent = []
@@ -83,7 +81,7 @@ class Arm:
                 self._merge(row, nearest[row], half_life)
                 kept[row] = False
         self.z = self.z[kept]
-        self.reward = self.reward[kept]
+        self.shares = list(compress(self.shares, kept))
         self.time = self.time[kept]
         self.weight = self.weight[kept]
 
@@ -93,7 +91,11 @@ class Arm:
         own, other = self.weight[pair] * fade(self.time[pair] - latest, half_life)
         share = own / (own + other)
         self.z[into] += share * (self.z[row] - self.z[into])
-        self.reward[into] += share * (self.reward[row] - self.reward[into])
+        self.shares[into] = {
+            seen: earlier * factor
+            for source, factor in [(row, share), (into, 1 - share)]
+            for seen, earlier in self.shares[source].items()
+        }
         self.weight[into] = own + other
         self.time[into] = latest
 
@@ -102,9 +104,10 @@ class Arm:
         features = model.features(self.z)
         gaps = self.time[:, None] - self.time
         covariance = model.kernel(features @ features.T, gaps).astype(float)
-        np.fill_diagonal(covariance, 1 + model.eps / self.weight + JITTER)
+        kept_shares, rewards = np.reshape(list(map(_kept, self.shares)), (-1, 2)).T
+        np.fill_diagonal(covariance, 1 + model.eps / (self.weight * kept_shares) + JITTER)
         root = np.linalg.cholesky(covariance)
-        targets = np.column_stack([model.surprise(self.z, self.reward), self.z @ name])
+        targets = np.column_stack([model.surprise(self.z, rewards), self.z @ name])
         whitened = np.column_stack([solve_triangular(root, targets, lower=True), self.time])
         packed_root = root[np.tri(self.size, dtype=bool)].astype(np.float32)
 
@@ -116,13 +119,15 @@ class Arm:
     def _extend_fit(self, seen: Observation, model: Model, name: Floats) -> None:
         """One more row of the Cholesky factor."""
         n = self.size
-        features = model.features(seen.z)
+        z = seen.z[self.columns]
+        features = model.features(z)
         gaps = seen.time - self.whitened[:n, 2]
         row = model.kernel(self.features[:n] @ features, gaps)
         if n:
             row = stpsv(n, self.root, row, trans=1)
-        pivot = math.sqrt(1 + model.eps + JITTER - row @ row)
-        targets = [model.surprise(seen.z, seen.reward), seen.z @ name]
+        noise = model.eps if seen.is_kept else model.eps / WEIGHTLESS
+        pivot = math.sqrt(1 + noise + JITTER - row @ row)
+        targets = [model.surprise(z, seen.reward), z @ name]
         whitened = (targets - row @ self.whitened[:n, :2]) / pivot
 
         start = n * (n + 1) // 2
@@ -130,6 +135,17 @@ class Arm:
         self.features[n] = features
         self.whitened[n] = (*whitened, seen.time)
         self.size = n + 1
+
+
+def _kept(shares: dict[Observation, float]) -> tuple[float, float]:
+    """The share of a row that is not set aside, and the mean reward in that share."""
+    kept_share = WEIGHTLESS
+    total = 0.0
+    for seen, share in shares.items():
+        if seen.is_kept:
+            kept_share += share
+            total += share * seen.reward
+    return kept_share, total / kept_share
 
 
 def fade(gaps: Floats, half_life: float) -> np.ndarray:

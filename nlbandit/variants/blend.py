@@ -1,6 +1,7 @@
 """The head of the preset `auto`: a member per view of the texts, weighted by its own rewards."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,6 +11,8 @@ from nlbandit.config import Config
 from nlbandit.protocols import Floats, Ints
 from nlbandit.regression import one_thread
 from nlbandit.variants.blend_member import Member, WordsMember
+from nlbandit.variants.change import Changes
+from nlbandit.variants.observations import Evidence, Observation, record, tuning_point, window
 from nlbandit.variants.wild import Extremes
 
 RIVALS = 5  # the best other arms, against which an arm's score is measured
@@ -18,43 +21,72 @@ RIVALS = 5  # the best other arms, against which an arm's score is measured
 class BlendHead:
     """An arm's mean is a weighted mean of the members'. Its sd is the most trusted encoder's.
 
-    Like its members' beliefs, the weights depend on the log alone.
+    Like its members' beliefs, the weights depend on the log alone. With `follow_change`, it sets
+    aside the rewards that later ones contradict.
     """
 
     takes_implied_zeros = False
+    keeps_embeddings = True
+    tuning_point = staticmethod(tuning_point)
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, follow_change: bool = False) -> None:
         self.config = config
+        self.follow_change = follow_change
         self.reset(np.empty((0, 0)))
 
     def reset(self, priors: Floats, views: Mapping[str, int] | None = None) -> None:
         """`views` names the embedding's parts, and gives their widths. Without it there is one."""
+        self.log: list[Observation] = []
         self.members: dict[str, Member] = {}
-        self.columns: dict[str, slice] = {}
         start = 0
         for name, width in (views or {"main": priors.shape[1]}).items():
-            self.columns[name] = slice(start, start + width)
-            self.members[name] = (
-                WordsMember(self.config) if name == "words" else Member(self.config)
-            )
-            self.members[name].reset(priors[:, self.columns[name]])
+            member = WordsMember(self.config) if name == "words" else Member(self.config)
+            member.reset(priors[:, start : start + width], start)
+            member.log = self.log
+            self.members[name] = member
             start += width
-        self.first, *others = self.members.values()
-        for member in others:
-            member.first = self.first
+        self.n_arms = len(priors)
+        self.first, *_ = self.members.values()
         self.weights = dict.fromkeys(self.members, 1 / len(self.members))
-        self.extremes = Extremes(len(priors))
+        self.extremes = Extremes(self.n_arms, self.first.fence)
+        self.changes = Changes(self.log)
+        self._tuned_on: object = None
 
     def update(
         self, embeddings: Floats, arms: Ints, rewards: Floats, sample_numbers: Ints | None = None
     ) -> None:
         self.extremes.add(arms, rewards)
-        for name, member in self.members.items():
-            member.update(embeddings[:, self.columns[name]], arms, rewards, sample_numbers)
+        is_news = False
+        for seen in record(self.log, embeddings, arms, rewards, sample_numbers):
+            for member in self.members.values():
+                member.add(seen)
+            is_news |= self.follow_change and self.changes.watch(seen)
+        if is_news:
+            self._refit(touched=set())
+
+    def revise(self, time: int, reward: float | None) -> None:
+        """Change one reward, or with None take it out. Only the arms concerned are refitted."""
+        seen = self.log[time]
+        touched = {seen.arm}
+        if reward is None:
+            del self.log[time]
+            for later in self.log[time:]:
+                later.time -= 1
+            if self.config.half_life:  # the other arms' rewards have grown closer in time
+                touched = set(range(self.n_arms))
+            for member, position in product(self.members.values(), touched):
+                member.pool_anew(position)
+            self.changes.forget(seen)
+        else:
+            seen.reward = reward
+        if self.follow_change:
+            self.changes.review(seen)
+        self._refit(touched)
+        self._count_extremes()
 
     def mean(self, embeddings: Floats) -> Floats:
         weighted = [
-            self.weights[name] * member.mean(embeddings[:, self.columns[name]])
+            self.weights[name] * member.mean(embeddings[:, member.columns])
             for name, member in self.members.items()
         ]
         # A rare extreme says little about its own text, so it counts for all of the arm's texts.
@@ -62,27 +94,55 @@ class BlendHead:
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         # To the words nearly every text is new, so they cannot say where to explore.
-        leader = max(self.members, key=lambda name: (name != "words", self.weights[name]))
-        return self.members[leader].spread(embeddings[:, self.columns[leader]])
-
-    def tuning_point(self, n_rewards: int) -> int:
-        return self.first.tuning_point(n_rewards)
+        name = max(self.members, key=lambda name: (name != "words", self.weights[name]))
+        leader = self.members[name]
+        return leader.spread(embeddings[:, leader.columns])
 
     def tune(self, n_rewards: int) -> dict[str, float]:
         """Returns the first member's settings, the members' weights, and the arms' rivalry."""
+        observations = self.changes.without_outages(window(self.log, n_rewards), n_rewards)
+        basis = n_rewards, [(seen, seen.reward) for seen in observations]
+        if basis != self._tuned_on:  # most revisions concern a reward that the tuning did not read
+            self._settings = self._tune_on(Evidence.of(observations), n_rewards)
+            self._tuned_on = basis
+        return self._settings
+
+    def _tune_on(self, whole: Evidence, n_rewards: int) -> dict[str, float]:
+        by_member = {
+            member: whole._replace(z=whole.z[:, member.columns].copy())
+            for member in self.members.values()
+        }
         with one_thread():
-            settings = [member.tune(n_rewards) for member in self.members.values()]
-            held_out = [member.held_out(n_rewards) for member in self.members.values()]
-            _, arms, rewards = held_out[0]
-            shares = self.first.fence.shares
-            expected = np.array([shares(predictions) for predictions, _, _ in held_out])
-            weights, rivalry = fit_weights(expected, arms, shares(rewards))
-            for member in self.members.values():
-                member.share_among_arms(n_rewards, 1 - rivalry)
-        self.extremes.set_fence(self.first.fence)
+            settings = [member.tune_on(seen, n_rewards) for member, seen in by_member.items()]
+            held_out = np.array([member.held_out(seen) for member, seen in by_member.items()])
+            fence = self.first.fence
+            shares = fence.shares(fence.tame(whole.rewards))
+            weights, rivalry = fit_weights(fence.shares(held_out), whole.arms, shares)
+            for member, seen in by_member.items():
+                member.share_among_arms(seen, 1 - rivalry)
+        self._count_extremes()
         self.weights = dict(zip(self.members, weights.tolist(), strict=True))
         named_weights = {f"weight_{name}": weight for name, weight in self.weights.items()}
         return settings[0] | named_weights | {"rivalry": rivalry}
+
+    def _refit(self, touched: set[int]) -> None:
+        """Refit these arms, and those whose rewards are newly set aside or taken back."""
+        outdated = self.changes.outdated()
+        counts = np.zeros(self.n_arms)
+        for seen in self.log:
+            is_kept = seen not in outdated
+            if is_kept != seen.is_kept:
+                touched.add(seen.arm)
+            seen.is_kept = is_kept
+            counts[seen.arm] += is_kept
+        for member in self.members.values():
+            member.counts = counts.copy()
+            member.refit(touched)
+
+    def _count_extremes(self) -> None:
+        arms = np.array([seen.arm for seen in self.log], int)
+        self.extremes = Extremes(self.n_arms, self.first.fence)
+        self.extremes.add(arms, np.array([seen.reward for seen in self.log]))
 
 
 def fit_weights(expected: Floats, arms: Ints, rewards: Floats) -> tuple[Floats, float]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from nlbandit.protocols import Floats, Ints
 from nlbandit.variants.adaptive import NAME_WORTH, AdaptiveHead
-from nlbandit.variants.adaptive_arm import JITTER, Observation, unit
+from nlbandit.variants.adaptive_arm import JITTER, Arm, unit
+from nlbandit.variants.observations import Evidence
 from nlbandit.variants.wild import Fence
 
 RIDGE = 25  # holds back what the arms share, by the weight of this many rewards
@@ -15,15 +16,20 @@ RIDGE = 25  # holds back what the arms share, by the weight of this many rewards
 class Member(AdaptiveHead):
     """reward = the adaptive head's model + how easy the text is for all arms alike."""
 
-    first: "Member | None" = None  # the blend's first member, unless that is this one
-
-    def reset(self, priors: Floats) -> None:
-        super().reset(priors)
+    def reset(self, priors: Floats, first_column: int = 0) -> None:
+        super().reset(priors, first_column)
         self.given_names = self.names
         self.fence = Fence()
         self.ease = np.zeros(priors.shape[1])  # the direction in which all arms earn more
         self.usual_ease = 0.0
         self.reward_sds: Floats | None = None  # by arm, while one arm is a sure thing
+
+    def pool_anew(self, position: int) -> None:
+        """Have an arm take in its rewards again, after one has been taken out of the log."""
+        self.arms[position] = Arm(self.columns)
+        for seen in self.log:
+            if seen.arm == position:
+                self.add(seen)
 
     def mean(self, embeddings: Floats) -> Floats:
         eases = [self._ease_of(z) for z in embeddings]  # one by one, to round alike in any batch
@@ -35,29 +41,26 @@ class Member(AdaptiveHead):
         if self.reward_sds is None:
             return sd, dof
         newness = np.array([self._beliefs(z)[1] for z in embeddings]) / self.signal
-        rarely_tried = np.sqrt(math.log(self.n_rewards + 2) / (self.counts + 1))
+        rarely_tried = np.sqrt(math.log(len(self.log) + 2) / (self.counts + 1))
         share_of_tries = 1 / len(self.arms)
         return np.maximum(sd, share_of_tries * self.reward_sds * rarely_tried * newness), dof
 
-    def tune(self, n_rewards: int) -> dict[str, float]:
-        arms, z, raw_rewards, _, _ = self._evidence(n_rewards)
+    def tune_on(self, evidence: Evidence, n_rewards: int) -> dict[str, float]:
+        arms, z, raw_rewards, _, _ = evidence
         self.fence = Fence.around(raw_rewards)
         self.names = self.given_names
         self.ease = np.zeros(z.shape[1])
         self.usual_ease = 0.0
 
-        settings = super().tune(n_rewards)
+        settings = super().tune_on(evidence, n_rewards)
         rewards = self.fence.tame(raw_rewards)
         self._allow_for_a_sure_thing(arms, rewards)
         self._trust_names_that_stand_out(z, rewards)
         return settings | {"prior_reward": float(self.level)}
 
-    def held_out(self, n_rewards: int) -> tuple[Floats, Ints, Floats]:
-        """What it would expect of each rewarded text, had it not learned from that text.
-
-        Returns that as (rewards, arms), and each reward's arm and value.
-        """
-        arms, z, raw_rewards, times, samples = self._evidence(n_rewards)
+    def held_out(self, evidence: Evidence) -> Floats:
+        """What it would expect of each text, had it not learned from it: (rewards, arms)."""
+        arms, z, raw_rewards, times, samples = evidence
         rewards = self.fence.tame(raw_rewards)
         counts = np.bincount(arms, minlength=len(self.arms))
         trust = 1 / (1 + counts / (self.config.prior_fade or math.inf))
@@ -77,27 +80,18 @@ class Member(AdaptiveHead):
             of_same_text = np.isin(samples, samples[rows])
             places = np.searchsorted(samples[rows], samples[of_same_text])
             expected[of_same_text, arm] = left_out[places]
-        return expected, arms, rewards
+        return expected
 
-    def share_among_arms(self, n_rewards: int, share: float) -> None:
+    def share_among_arms(self, evidence: Evidence, share: float) -> None:
         """Fit how easy a text is to all arms' rewards, and have every arm start from that."""
-        _, z, raw_rewards, _, _ = self._evidence(n_rewards)
-        z = z.astype(float)
-        rewards = self.fence.tame(raw_rewards)
+        z = evidence.z.astype(float)
+        rewards = self.fence.tame(evidence.rewards)
         centre = z.mean(axis=0)
         centred = z - centre
         ridge = RIDGE * np.square(centred).sum(axis=1).mean() + JITTER
         precision = centred.T @ centred + ridge * np.eye(len(centre))
         self.ease = share * np.linalg.solve(precision, centred.T @ (rewards - rewards.mean()))
         self.usual_ease = centre @ self.ease
-
-    def _observations(self, n_rewards: int) -> list[Observation]:
-        """The first member's choice, since two texts may be one to some views alone."""
-        own = super()._observations(n_rewards)  # which also drops what no tuning needs any more
-        if self.first is None:
-            return own
-        times = {seen.time for seen in self.first._observations(n_rewards)}
-        return [seen for seen in self.log if seen.time in times]
 
     def _ease_of(self, z: np.ndarray) -> Floats:
         return z @ self.ease - self.usual_ease
@@ -152,9 +146,9 @@ class Member(AdaptiveHead):
 class WordsMember(Member):
     """On hashed words the kernel is the plain cosine, in which rare words count for more."""
 
-    def reset(self, priors: Floats) -> None:
+    def reset(self, priors: Floats, first_column: int = 0) -> None:
         self.rarity = np.ones(priors.shape[1], np.float32)
-        super().reset(priors)
+        super().reset(priors, first_column)
 
     def _choose_features(self, z: np.ndarray) -> None:
         n_texts_with_word = np.count_nonzero(z, axis=0)

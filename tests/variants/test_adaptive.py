@@ -4,8 +4,9 @@ from helpers import ARMS, Words, assert_same, play, tickets
 from numpy.testing import assert_allclose
 
 from nlbandit import BanditError, Config, NeuralLinear
-from nlbandit.variants.adaptive import BATCH, DOUBT, WINDOW, AdaptiveHead
-from nlbandit.variants.adaptive_arm import JITTER
+from nlbandit.variants.adaptive import DOUBT, AdaptiveHead
+from nlbandit.variants.adaptive_arm import BATCH, JITTER
+from nlbandit.variants.observations import WINDOW
 
 CONFIG = Config.load("adaptive")
 
@@ -110,10 +111,10 @@ def test_beliefs_follow_the_unit_of_the_rewards(factor, shift):
     assert_allclose(other.spread(z[:20])[0] / factor, plain.spread(z[:20])[0], rtol=1e-4)
 
 
-def test_memory_levels_off_and_pooled_rewards_still_count():
+def test_the_rows_of_an_arm_level_off_and_pooled_rewards_still_count():
     z, arms, rewards = samples(3 * WINDOW, noise=1.0)
     head, _ = fitted(z, arms, rewards, max_support=12)
-    assert all(len(arm.z) <= 12 for arm in head.arms) and len(head.log) <= 2 * WINDOW
+    assert all(len(arm.z) <= 12 for arm in head.arms)
     new, arm, truth = samples(200, noise=0, seed=1)
     latest, _ = fitted(z[-228:], arms[-228:], rewards[-228:])  # as many as it has room for
     errors = [np.std(each.mean(new)[range(200), arm] - truth) for each in (head, latest)]

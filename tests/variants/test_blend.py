@@ -1,33 +1,18 @@
 """The head of `auto`, on made-up embeddings whose right answers are known."""
 
-import zlib
-
 import numpy as np
 import pytest
-from helpers import ARMS, Words, assert_same, play, tickets
+from helpers import ARMS, TEAMS, Topics, Words, assert_same, direction, play, run, tickets, to_team
 
 from nlbandit import Bandit, BanditError, Config, NeuralLinear, evaluate
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.encoder.words import WIDTH, HashedWords
 from nlbandit.variants.blend import fit_weights
 from nlbandit.variants.blend_member import Member
+from nlbandit.variants.observations import Evidence
 from nlbandit.variants.wild import Fence
 
 AUTO = Config.load("auto")
-
-
-def direction(word, width=48):
-    return np.random.default_rng(zlib.crc32(word.encode())).normal(size=width) / width**0.5
-
-
-class Topics:
-    """The text "3 17" is the 17th of topic 3, and "3+4 17" lies between two topics."""
-
-    def embed(self, texts):
-        topics = [sum(map(direction, text.split()[0].split("+"))) for text in texts]
-        own = np.array([direction(text) for text in texts])
-        rows = topics + 0.5 * own + 0.6 * direction("")  # real texts, too, share a direction
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 class TwoViews:
@@ -40,25 +25,6 @@ class TwoViews:
         views = {"good": Topics().embed(texts), "noise": [direction(f"x{t}") for t in texts]}
         views["words"] = np.zeros((len(texts), 48))  # as of texts without any
         return np.hstack([views[name] for name in self.views])
-
-
-def run(bandit, reward, steps, n_topics=12, seed=0):
-    """Each step's reward. `reward` takes the step, the topic and the chosen arm."""
-    earned = []
-    for step in steps:
-        topic = np.random.default_rng([seed, step]).integers(n_topics)
-        text = f"{topic} {seed}-{step}"
-        arm = bandit.choose(text)
-        earned.append(reward(step, topic, arm))
-        bandit.update(text, arm, earned[-1])
-    return np.array(earned, float)
-
-
-TEAMS = [f"team {number}" for number in range(4)]
-
-
-def to_team(step, topic, arm):
-    return float(arm == TEAMS[topic % 4])
 
 
 @pytest.mark.parametrize("order", [("good", "noise"), ("noise", "good")])
@@ -137,7 +103,7 @@ def test_held_out_predictions_do_not_know_their_own_text():
     member.reset(np.zeros((2, 48)))
     member.update(z, np.tile([0, 1], 200), rewards, np.repeat(range(200), 2))
     member.tune(400)
-    expected, _, _ = member.held_out(400)
+    expected = member.held_out(Evidence.of(member.log))
     assert (member.mean(z[::2]).argmax(axis=1) == right).mean() > 0.9
     for arm in range(2):
         assert abs(np.corrcoef(expected[::2, arm], right)[0, 1]) < 0.25
@@ -161,7 +127,7 @@ def test_arms_that_are_no_rivals_share_how_easy_a_text_is():
     for step in range(320):  # the last arm never sees topic 0 or 1
         arm = TEAMS[step // 12 % (3 if step % 12 < 2 else 4)]
         bandit.update(f"{step % 12} {step}", arm, step % 2)
-    bandit.head.first.share_among_arms(314, share=1)
+    bandit.head.first.share_among_arms(Evidence.of(bandit.head.log), share=1)
     hard, easy = bandit.head.first._ease_of(bandit.embed(["0 new", "1 new"]))
     assert easy - hard > 0.2
 
@@ -212,9 +178,13 @@ def test_a_forgotten_text_leaves_no_trace_in_any_member(small_auto):
     assert agent.predict(probe).equals(twin.predict(probe))
 
 
-def test_it_warns_of_texts_that_only_its_words_tell_apart(small_auto):
-    with pytest.warns(UserWarning, match="same embedding"):
-        NeuralLinear(ARMS, small_auto).act([f"слово{number}" for number in range(20)])
+def test_it_learns_to_tell_texts_apart_that_differ_only_in_an_emoji(small_auto):
+    texts, _ = tickets(200)
+    moods = np.random.default_rng(0).choice(["👍", "👎"], 200)
+    labels = ["team 0" if mood == "👍" else "team 1" for mood in moods]
+    agent = NeuralLinear(TEAMS[:2], small_auto)
+    decisions = play(agent, list(map("{} {}".format, texts, moods)), labels)
+    assert np.equal([decision.arm for decision in decisions], labels)[100:].mean() > 0.9
 
 
 def test_given_its_first_encoder_alone_it_can_be_loaded(small_auto, tmp_path):

@@ -1,0 +1,185 @@
+"""Find the rewards that no longer hold, because the task has changed or a report has failed."""
+
+import math
+from collections import defaultdict
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from nlbandit.protocols import Floats
+from nlbandit.variants.observations import Observation
+
+LATEST = 500  # an arm's latest rewards, among which a drop is looked for
+NEIGHBOURS = (20, 60, 200)  # a change may concern one narrow topic, or most of an arm's texts
+DROP_EVIDENCE = 4.5  # the log likelihood ratio from which a drop is believed, at the least
+NOISE_PENALTY = 24  # added to that, times the squared share of misses before the drop
+DROP_TO = 0.4  # the share of its earlier mean below which the reward must fall
+PROBATION = 50  # a drop is withdrawn if the reward recovers within this many similar texts
+SHORTEST_OUTAGE = 50  # equal rewards in a row
+OUTAGE_EVIDENCE = 10
+OUTAGE_CHECKS = (25, 50, 100, 200)  # such a run is judged when this many rewards have followed it
+
+
+class Drop(NamedTuple):
+    """Around one text, an arm has stopped earning what it used to."""
+
+    centre: Observation
+    radius: float
+    bar: float  # rewards above this count as hits
+    earlier: set[Observation]  # of all arms, within the radius and before the drop
+    later: list[Observation]  # of its own arm, within the radius and since the drop
+
+    def stands(self) -> bool:
+        return sum(seen.reward for seen in self.later) < self.bar * len(self.later)
+
+    def outdated(self) -> set[Observation]:
+        """The arm's own hits. And the other arms' misses, so that those are tried again."""
+        arm = self.centre.arm
+        return {seen for seen in self.earlier if (seen.arm == arm) == (seen.reward > self.bar)}
+
+
+class Changes:
+    """It goes through the log in order, so it finds the same after reopening."""
+
+    def __init__(self, log: list[Observation]) -> None:
+        self.log = log
+        self.by_arm: dict[int, list[Observation]] = defaultdict(list)
+        self.drops: dict[int, list[Drop]] = defaultdict(list)  # by arm
+        self.outages: dict[Observation, Observation] = {}  # a false reward: the one that showed it
+
+    def watch(self, seen: Observation) -> bool:
+        """Take in the next reward. Returns whether `outdated` may have changed."""
+        return self._find_outage(seen) | self._watch_arm(seen)
+
+    def review(self, changed: Observation) -> None:
+        """Go through the log again from a reward that has been changed in it, or taken out."""
+        time = changed.time
+        had_outages = self.outages
+        self.outages = {seen: shown for seen, shown in had_outages.items() if shown.time < time}
+        arm = changed.arm
+        self.by_arm[arm] = [seen for seen in self.by_arm[arm] if seen.time < time]
+        self.drops[arm] = [drop for drop in self.drops[arm] if drop.centre.time < time]
+        for drop in self.drops[arm]:
+            drop.later[:] = [seen for seen in drop.later if seen.time < time]
+        for seen in self.log[time:]:
+            self._find_outage(seen)
+            if seen.arm == arm:
+                self._watch_arm(seen)
+        if self.outages != had_outages:  # which concern every arm
+            Changes.__init__(self, self.log)
+            for seen in self.log:
+                self.watch(seen)
+
+    def forget(self, seen: Observation) -> None:
+        for drop in chain(*self.drops.values()):
+            drop.earlier.discard(seen)
+
+    def outdated(self) -> set[Observation]:
+        standing = filter(Drop.stands, chain(*self.drops.values()))
+        return set(self.outages).union(*(drop.outdated() for drop in standing))
+
+    def without_outages(self, observations: list[Observation], time: int) -> list[Observation]:
+        """Those that had not been shown to be false before this time."""
+        false = {seen for seen, shown_by in self.outages.items() if shown_by.time < time}
+        return [seen for seen in observations if seen not in false]
+
+    def _watch_arm(self, seen: Observation) -> bool:
+        own = self.by_arm[seen.arm]
+        own.append(seen)
+        is_news = False
+        for drop in self.drops[seen.arm]:
+            is_on_probation = len(drop.later) < PROBATION and drop.stands()
+            if is_on_probation and _distance(seen, drop.centre) <= drop.radius:
+                drop.later.append(seen)
+                is_news |= not drop.stands()
+
+        latest = self.without_outages(own[-LATEST:], seen.time)[::-1]
+        if seen.reward >= np.mean([each.reward for each in latest]):
+            return is_news
+        nearest = sorted(latest, key=lambda each: _distance(each, seen))
+        for count in NEIGHBOURS:
+            is_news |= self._find_drop(nearest[:count])
+        return is_news
+
+    def _find_drop(self, nearest: list[Observation]) -> bool:
+        """Look for one among an arm's rewards, sorted by their distance from its latest text."""
+        near = sorted(nearest, key=lambda seen: seen.time)
+        rewards = np.array([seen.reward for seen in near])
+        lowest = rewards.min()
+        span = np.ptp(rewards)
+        if not span:
+            return False
+        evidence, before, after = _splits((rewards - lowest) / span)
+        evidence[after >= DROP_TO * before] = 0
+        last_before = evidence.argmax()
+        # Noisy rewards take long to learn again, and more rewards give chance more places to cut.
+        needed = DROP_EVIDENCE + NOISE_PENALTY * (1 - before[last_before]) ** 2
+        needed += max(math.log(len(near) / NEIGHBOURS[0]), 0)
+        if evidence[last_before] < needed:
+            return False
+
+        centre = near[-1]
+        bar = lowest + span * DROP_TO * before[last_before]
+        later = near[last_before + 1 :]
+        hits = [seen for seen in nearest if seen.time < later[0].time and seen.reward > bar]
+        # A miss on a new kind of text says nothing against the hits on other kinds.
+        usual_distance = np.median([_distance(seen, hits[0]) for seen in hits])
+        if _distance(centre, hits[0]) > usual_distance:
+            return False
+        # It reaches as far as the misses do, so one text that fails again and again undoes little.
+        reached = [*nearest[: NEIGHBOURS[0]], *(seen for seen in later if seen.reward < bar)]
+        radius = max(_distance(seen, centre) for seen in reached)
+        drops = self.drops[centre.arm]
+        contradicted = {seen for seen in hits if _distance(seen, centre) <= radius}
+        if not contradicted.difference(*(drop.earlier for drop in drops if drop.stands())):
+            return False
+        earlier = {seen for seen in self.log[: later[0].time] if _distance(seen, centre) <= radius}
+        drops.append(Drop(centre, radius, bar, earlier, later))
+        return True
+
+    def _find_outage(self, latest: Observation) -> bool:
+        """A long run in which every arm earned the same, too low for what has followed it."""
+        log = self.log
+        for n_since in OUTAGE_CHECKS:
+            end = latest.time + 1 - n_since
+            if end < SHORTEST_OUTAGE or log[end].reward <= log[end - 1].reward:
+                continue
+            low = log[end - 1].reward
+            start = end
+            while start and log[start - 1].reward == low:
+                start -= 1
+            if end - start < SHORTEST_OUTAGE or log[start] in self.outages:
+                continue
+            are_higher = np.array([seen.reward > low for seen in log[start : latest.time + 1]])
+            evidence, _, _ = _splits(are_higher)
+            if evidence[-n_since] >= OUTAGE_EVIDENCE:
+                self.outages |= dict.fromkeys(log[start:end], latest)
+                for drops in self.drops.values():  # those since its start rest on false rewards
+                    drops[:] = [d for d in drops if not start <= d.centre.time < latest.time]
+                return True
+        return False
+
+
+def _distance(seen: Observation, other: Observation) -> float:
+    """Squared."""
+    difference = seen.z - other.z
+    return difference.dot(difference)
+
+
+def _splits(shares: np.ndarray) -> tuple[Floats, Floats, Floats]:
+    """Three numbers for each way to cut rewards from 0 to 1 into earlier and later ones.
+
+    They are the log likelihood ratio of two means against one, and those two means.
+    """
+    n_before = np.arange(1, len(shares))
+    n_after = n_before[::-1]
+    before = shares.cumsum()[:-1] / n_before
+    after = shares[::-1].cumsum()[-2::-1] / n_after
+    apart = n_before * _entropy(before) + n_after * _entropy(after)
+    return len(shares) * _entropy(shares.mean()) - apart, before, after
+
+
+def _entropy(chance: Floats) -> Floats:
+    return entr(chance) + entr(1 - chance)
