@@ -64,6 +64,7 @@ MOVED_LENGTH = 7000
 KEYS: dict[str, dict[str, float]] = {
     "clicks": {"click_if_right": 0.5, "click_if_wrong": 0.05},
     "scenarios": {"click_if_right": 0.5, "click_if_wrong": 0.05},
+    "broad": {"click_if_right": 0.5, "click_if_wrong": 0.05},
     "corrected": {"corrections": 1},
     "moved_corrected": {"corrections": 1},
 }
@@ -113,6 +114,19 @@ def hwu64() -> Dataset:
     return Dataset(lines["seq.in"], lines["label"], "HWU64")
 
 
+def scenarios() -> Dataset:
+    """An intent's name starts with its scenario, as in alarm_set."""
+    labels = [intent.partition("_")[0] for intent in hwu64().labels]
+    return Dataset(hwu64().texts, labels, "HWU64's scenarios")
+
+
+def broad() -> Dataset:
+    """The ten largest scenarios."""
+    table = pd.DataFrame({"text": scenarios().texts, "label": scenarios().labels})
+    kept = table[table.label.isin(table.label.value_counts().index[:10])]
+    return Dataset(kept.text.tolist(), kept.label.tolist(), "HWU64's ten largest scenarios")
+
+
 def tools_file(name: str) -> Path:
     return fetch(TOOLS_URL + name, TOOLS[name], f"metatool/{Path(name).name}")
 
@@ -144,18 +158,24 @@ def recommend(split: str) -> Dataset:
     return Dataset.from_table(part.texts, table, f"{part.source}, {split}")
 
 
-def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
-    """A stream in which three common topics change team, and which of its texts are theirs."""
+def before_and_after_moving(seed: int, config: Config) -> tuple[Stream, Stream]:
+    """The same texts with two sets of teams, between which three common topics have moved."""
     rng = np.random.default_rng(seed)
-    tuning = config.split == "tune"
-    # The report split is 331 texts short of the stream's length, so it draws on all of Banking77.
-    config = config if tuning else config.replace(split="all", n_samples=MOVED_LENGTH)
     before = rng.permutation(len(topics().arms)) % TEAMS
     _, counts = np.unique(topics().labels, return_counts=True)
     movers = rng.choice(np.argsort(-counts, kind="stable")[:20], 3, replace=False)
     after = before.copy()
     after[movers] = (before[movers] + rng.integers(1, TEAMS, 3)) % TEAMS
     old, new = (draw_stream(regrouped(teams, "moved"), config, seed) for teams in (before, after))
+    return old, new
+
+
+def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
+    """A stream in which three common topics change team, and which of its texts are theirs."""
+    tuning = config.split == "tune"
+    # The report split is 331 texts short of the stream's length, so it draws on all of Banking77.
+    config = config if tuning else config.replace(split="all", n_samples=MOVED_LENGTH)
+    old, new = before_and_after_moving(seed, config)
     cut = len(old) * MOVE_AFTER // MOVED_LENGTH
     # One fingerprint for all seeds, or a result folder would take each for another experiment.
     labels = old.labels[:cut] + new.labels[cut:]
@@ -174,9 +194,8 @@ def stream(task: str, seed: int, split: str = "report") -> Stream:
     if task in ("hwu64", "tools"):
         data = hwu64() if task == "hwu64" else tools()
         return draw_stream(data, config.replace(dataset=task), seed)
-    if task == "scenarios":  # an intent's name starts with its scenario, as in alarm_set
-        scenarios = [intent.partition("_")[0] for intent in hwu64().labels]
-        data = Dataset(hwu64().texts, scenarios, "HWU64's scenarios")
+    if task in ("scenarios", "broad"):
+        data = scenarios() if task == "scenarios" else broad()
         return draw_stream(data, config.replace(dataset=task), seed)
     if task == "imdb":
         return draw_stream(reviews(), Config(dataset=task, split="all"), seed)

@@ -20,8 +20,8 @@ from nlbandit.config import parts
 from nlbandit.encoder import CachedEncoder
 from nlbandit.results import Run, record_path
 
-SHORT = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64", "tools"]
-SEEDS = dict.fromkeys(SHORT, 10) | {"reviews": 5}
+SHORT = ["topics", "teams", "clicks", "scenarios", "broad", "recommend", "models", "hwu64", "tools"]
+SEEDS = dict.fromkeys(SHORT, 5) | {"reviews": 2}
 SETTLED = 500  # rewards, after which confidence is judged
 GROUPS = 10
 PRECISION = 0.95
@@ -36,7 +36,7 @@ def encoder(preset: str, source: str) -> CachedEncoder:
 
 
 def encoder_of(preset: str, task: str) -> CachedEncoder:
-    shared = {"teams": "topics", "clicks": "topics", "scenarios": "hwu64", "recommend": "reviews"}
+    shared = {"teams": "topics", "clicks": "topics", "scenarios": "hwu64"}
     source = shared.get(task, task)
     if preset == "auto":
         return encoder("auto", source)
@@ -93,13 +93,14 @@ def publish(out: Path, target: Path) -> None:
                 table = calibration(settled, column)
                 row[f"gap_of_{column}"] = (table.said - table.reward).abs().mean()
                 row[f"decided_by_{column}"] = share_decided(settled, column)
-                groups.append(table.reset_index().assign(task=task, name=run.name, column=column))
+                if run.name == "auto":
+                    groups.append(table.reset_index().assign(task=task, column=column))
             rows.append(row)
             if run.name == "auto":
                 weights += [{"task": task, **tuning} for tuning in run.tunings]
     tables = {
         "runs": pd.DataFrame(rows).set_index(["task", "name", "seed"]),
-        "calibration": pd.concat(groups).groupby(["task", "name", "column", "group"]).mean(),
+        "calibration": pd.concat(groups).groupby(["task", "column", "group"]).mean(),
         "weights": pd.DataFrame(weights)
         .groupby(["task", "after"])
         .mean()

@@ -1,4 +1,4 @@
-"""`auto` with and without a multilingual encoder, on the same sentences in three languages.
+"""`auto` on the same sentences in three languages, behind boilerplate, and with emoji.
 
 make languages
 """
@@ -32,7 +32,16 @@ FILES = {
     "jpn_Jpan/train.tsv": "26ee8f4522cbc9ebed26e51818df33171646e54160c40c3388ddcf10d2145df6",
 }
 LANGUAGES = {"eng_Latn": "English", "deu_Latn": "German", "jpn_Jpan": "Japanese"}
-CONFIGS = [Config.load("auto"), Config.load(Path(__file__).with_name("multilingual.yaml"))]
+CONFIGS = [Config.load("auto"), Config.load(Path(__file__).with_name("english_only.yaml"))]
+NOTICE = 6 * (
+    "This message comes from outside the company and may hold confidential information. "
+    "If it was not meant for you, delete it and tell the sender. "
+)  # 150 words
+FOOTER = 6 * (
+    " Sent through the help centre, which is open on weekdays from nine to five."
+    " Please quote your customer number whenever you write to us again."
+)
+SETTLED = 200  # texts
 
 
 def datasets() -> dict[str, Dataset]:
@@ -48,6 +57,17 @@ def datasets() -> dict[str, Dataset]:
     return {name: Dataset(texts[name].tolist(), topics, f"SIB-200, {name}") for name in texts}
 
 
+def variations(english: Dataset) -> dict[str, Dataset]:
+    """The English sentences in boilerplate, and with an emoji that alone tells the right arm."""
+    noticed = [NOTICE + text for text in english.texts]
+    liked = [f"{text} {emoji}" for text in english.texts[::4] for emoji in "👍👎"]
+    return {
+        "Notice": Dataset(noticed, english.labels, "notice"),
+        "Notice and footer": Dataset([text + FOOTER for text in noticed], english.labels, "both"),
+        "Emoji": Dataset(liked, ["team 0", "team 1"] * (len(liked) // 2), "emoji"),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("figures/local/languages"))
@@ -55,18 +75,22 @@ def main() -> None:
     args = parser.parse_args()
     data = datasets()
     all_texts = [text for language in LANGUAGES.values() for text in data[language].texts]
+    varied = variations(data["English"])
+    all_texts += varied["Emoji"].texts
     rows = []
     for config in CONFIGS:
         encoder = CachedEncoder(ViewsEncoder(config), all_texts)
-        for language, dataset in data.items():
+        chosen = data | varied if config.name == "auto" else data
+        for kind, dataset in chosen.items():
             for seed in range(args.seeds):
                 stream = draw_stream(dataset, Config(dataset="sib200", split="all"), seed)
                 run = simulate(NeuralLinear(stream.arms, config, seed, encoder=encoder), stream)
-                rows.append((language, config.name, seed, round(run.avg_reward, 4)))
+                settled = run.steps.reward[SETTLED:].mean()
+                rows.append((kind, config.name, seed, run.avg_reward, settled))
                 print(*rows[-1], flush=True)
     args.out.mkdir(parents=True, exist_ok=True)
-    table = pd.DataFrame(rows, columns=["language", "name", "seed", "avg_reward"])
-    table.to_csv(args.out / "runs.csv", index=False)
+    table = pd.DataFrame(rows, columns=["texts", "name", "seed", "avg_reward", "settled"])
+    table.round(4).to_csv(args.out / "runs.csv", index=False)
 
 
 if __name__ == "__main__":

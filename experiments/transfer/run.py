@@ -165,7 +165,8 @@ def schedules(task: str) -> list[Config]:
 
 def auto(task: str) -> list[Config]:
     length = Config.load(HERE / "never.yaml").n_samples
-    return [Config.load("auto", name=f"auto_{task}", n_samples=length, cache_embeddings=True)]
+    english_only = Config.load(HERE.parent / "languages" / "english_only.yaml")
+    return [english_only.replace(name=f"auto_{task}", n_samples=length, cache_embeddings=True)]
 
 
 def longer(dataset: str, out: Path) -> None:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 RECENT = 40  # the latest texts, in which boilerplate is looked for
 FEWEST = 6  # different texts, below which a shared part may be chance
-SHORTEST = (
-    50  # characters. A shorter common part does little harm, and may be the topic.
-)
+SHORTEST = 50  # characters. A shorter common part does little harm, and may be the topic.
 
 
 def strip(texts: Sequence[str], recent: Sequence[str]) -> list[str]:

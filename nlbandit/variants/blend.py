@@ -12,7 +12,14 @@ from nlbandit.protocols import Floats, Ints
 from nlbandit.regression import one_thread
 from nlbandit.variants.blend_member import Member, WordsMember
 from nlbandit.variants.change import Changes
-from nlbandit.variants.observations import Evidence, Observation, record, tuning_point, window
+from nlbandit.variants.observations import (
+    Evidence,
+    Observation,
+    landmark,
+    record,
+    tuning_point,
+    window,
+)
 from nlbandit.variants.wild import Extremes
 
 RIVALS = 5  # the best other arms, against which an arm's score is measured
@@ -100,7 +107,8 @@ class BlendHead:
 
     def tune(self, n_rewards: int) -> dict[str, float]:
         """Returns the first member's settings, the members' weights, and the arms' rivalry."""
-        observations = self.changes.without_outages(window(self.log, n_rewards), n_rewards)
+        latest = window(self.log, landmark(self.log, n_rewards))
+        observations = self.changes.without_outages(latest, n_rewards)
         basis = n_rewards, [(seen, seen.reward) for seen in observations]
         if basis != self._tuned_on:  # most revisions concern a reward that the tuning did not read
             self._settings = self._tune_on(Evidence.of(observations), n_rewards)

@@ -13,8 +13,8 @@ from nlbandit.variants.observations import Observation
 
 LATEST = 500  # an arm's latest rewards, among which a drop is looked for
 NEIGHBOURS = (20, 60, 200)  # a change may concern one narrow topic, or most of an arm's texts
-DROP_EVIDENCE = 4.5  # the log likelihood ratio from which a drop is believed, at the least
-NOISE_PENALTY = 24  # added to that, times the squared share of misses before the drop
+DROP_EVIDENCE = 4  # the log likelihood ratio from which a drop is believed, at the least
+NOISY = 0.43  # an arm's share of misses, beyond which it soon needs much more evidence
 DROP_TO = 0.4  # the share of its earlier mean below which the reward must fall
 PROBATION = 50  # a drop is withdrawn if the reward recovers within this many similar texts
 SHORTEST_OUTAGE = 50  # equal rewards in a row
@@ -96,14 +96,16 @@ class Changes:
                 is_news |= not drop.stands()
 
         latest = self.without_outages(own[-LATEST:], seen.time)[::-1]
-        if seen.reward >= np.mean([each.reward for each in latest]):
+        rewards = np.array([each.reward for each in latest])
+        is_miss = rewards < rewards.mean()
+        if not is_miss[0]:
             return is_news
         nearest = sorted(latest, key=lambda each: _distance(each, seen))
         for count in NEIGHBOURS:
-            is_news |= self._find_drop(nearest[:count])
+            is_news |= self._find_drop(nearest[:count], is_miss.mean())
         return is_news
 
-    def _find_drop(self, nearest: list[Observation]) -> bool:
+    def _find_drop(self, nearest: list[Observation], miss_share: float) -> bool:
         """Look for one among an arm's rewards, sorted by their distance from its latest text."""
         near = sorted(nearest, key=lambda seen: seen.time)
         rewards = np.array([seen.reward for seen in near])
@@ -115,7 +117,7 @@ class Changes:
         evidence[after >= DROP_TO * before] = 0
         last_before = evidence.argmax()
         # Noisy rewards take long to learn again, and more rewards give chance more places to cut.
-        needed = DROP_EVIDENCE + NOISE_PENALTY * (1 - before[last_before]) ** 2
+        needed = DROP_EVIDENCE + (miss_share / NOISY) ** 6
         needed += max(math.log(len(near) / NEIGHBOURS[0]), 0)
         if evidence[last_before] < needed:
             return False

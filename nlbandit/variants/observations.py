@@ -66,6 +66,17 @@ def tuning_point(n_rewards: int) -> int:
     return n_rewards - (n_rewards - point) % WINDOW
 
 
+def landmark(log: list[Observation], n_rewards: int) -> int:
+    """A place shortly before `n_rewards`, chosen by its text and not by counting.
+
+    A window that ends there seldom moves when an older reward is forgotten, which saves a tuning.
+    """
+    if n_rewards < 2 * WINDOW:
+        return n_rewards
+    candidates = log[n_rewards - WINDOW // 30 : n_rewards]
+    return max(candidates, key=lambda seen: seen.z[0]).time + 1
+
+
 def window(log: list[Observation], n_rewards: int) -> list[Observation]:
     """The latest `WINDOW` of the first `n_rewards`, in whole samples, without corrections."""
     first_sample = log[max(n_rewards - WINDOW, 0)].sample

@@ -1,0 +1,114 @@
+"""Does `auto` follow a change that nobody tells it of? The study of docs/auto.md.
+
+make change
+"""
+
+import argparse
+from collections import Counter
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from experiments import tasks
+from experiments.auto import run as auto
+from nlbandit import Config, NeuralLinear
+from nlbandit.data import Stream
+
+AGENTS = {
+    "auto": Config.load("auto"),
+    "holds_on": Config.load("auto", head_options={}),
+}
+FALSE_ZEROS = 300
+SOON = 500  # texts before and after the change, on which the confidence is measured
+
+
+class Trial(NamedTuple):
+    stream: Stream
+    labels: list[str]  # the right arm at each step
+    affected: np.ndarray  # which texts are of the kind that changes
+    judged_from: int
+    n_false_zeros: int = 0
+
+
+def changed_half_way(stream: Stream, before: list[str], after: list[str]) -> Trial:
+    half = len(stream) // 2
+    return Trial(stream, before[:half] + after[half:], np.not_equal(before, after), half)
+
+
+def swap(seed: int, split: str) -> Trial:
+    """The two busiest of HWU64's scenarios swap their duties."""
+    stream = tasks.stream("scenarios", seed, split)
+    (first, _), (second, _) = Counter(stream.labels).most_common(2)
+    swapped = [{first: second, second: first}.get(label, label) for label in stream.labels]
+    return changed_half_way(stream, stream.labels, swapped)
+
+
+def move(seed: int, split: str) -> Trial:
+    """Three common topics of Banking77 move to other teams."""
+    config = Config(dataset="banking77", split=split)
+    before, after = tasks.before_and_after_moving(seed, config)
+    return changed_half_way(before, before.labels, after.labels)
+
+
+def zeros(seed: int, split: str) -> Trial:
+    """HWU64's scenarios, whose first rewards are all reported as 0."""
+    stream = tasks.stream("scenarios", seed, split)
+    return Trial(stream, stream.labels[:1000], np.full(1000, True), 700, FALSE_ZEROS)
+
+
+TRIALS = {
+    "swap": (swap, "scenarios"),
+    "swap_corrected": (swap, "scenarios"),
+    "move": (move, "topics"),
+    "move_corrected": (move, "topics"),
+    "zeros": (zeros, "scenarios"),
+}
+
+
+def play(name: str, agent_name: str, seed: int, split: str) -> dict[str, float]:
+    make_trial, source = TRIALS[name]
+    stream, labels, affected, start, n_false_zeros = make_trial(seed, split)
+    encoder = auto.encoder_of("auto", source)
+    agent = NeuralLinear(stream.arms, AGENTS[agent_name], seed, encoder=encoder)
+    for step, label in enumerate(labels):
+        decision = agent.act(stream.texts[step], precision=0.9)
+        is_right = decision.arm == label
+        if name.endswith("corrected") and not is_right:
+            agent.correct(decision.id, label)
+        else:
+            agent.observe(decision.id, is_right and step >= n_false_zeros)
+
+    history = agent.history()
+    steps = history.assign(right=history.arm == labels)[affected]
+    return {
+        "right": steps.right.loc[start:].mean(),
+        "confidence_before": steps.confidence.loc[start - SOON : start - 1].mean(),
+        "confidence_after": steps.confidence.loc[start : start + SOON - 1].mean(),
+        "sure_and_wrong": (steps.sure & ~steps.right).loc[start:].mean(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("figures/local/change"))
+    parser.add_argument("--split", choices=["tune", "report"], default="report")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--agents", nargs="+", choices=list(AGENTS), default=list(AGENTS))
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    path = args.out / "runs.csv"
+    rows = pd.read_csv(path).to_dict("records") if path.exists() else []
+    finished = {(row["trial"], row["name"], row["seed"]) for row in rows}
+    for seed, trial, name in product(range(args.seeds), TRIALS, args.agents):
+        if (trial, name, seed) not in finished:
+            figures = play(trial, name, seed, args.split)
+            rows.append({"trial": trial, "name": name, "seed": seed, **figures})
+            pd.DataFrame(rows).round(4).to_csv(path, index=False)
+            print(rows[-1], flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+# `auto` with its English views alone. It reads texts whole, and holds on to all rewards.
+preset: auto
+name: english_only
+strip_boilerplate: false
+head_options: {}
+extra_encoders:
+  e5: {encoder: intfloat/e5-small-v2, prefix: "query: ", max_length: 160, tail_share: 0.6, scale: 2.5}
+  words: {}
