@@ -3,6 +3,7 @@
 python -m benchmarks.auto_cost        needs an idle machine
 """
 
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from nlbandit import NeuralLinear
 from nlbandit.protocols import Floats
 
 KNOWN = 4000  # texts, over which an agent is aged
+EDITS = 20  # of each kind, on decisions drawn at random
 
 
 class Indifferent:
@@ -57,6 +59,30 @@ def aged(preset: str, task: str, n: int) -> NeuralLinear:
     agent.head = head
     agent.train()
     return agent
+
+
+def edits(task: str, n: int = 20_000) -> None:
+    """One edit of the log and the decision after it, against a decision alone."""
+    agent = aged("auto", task, n)
+    stream = tasks.stream(task, seed=0)
+    fresh = cycle(list(zip(stream.texts, stream.labels, strict=True))[KNOWN:])
+    history = agent.history().sample(frac=1, random_state=0)
+    misses = iter(history[history.reward == 0].itertuples())
+    next_decision = decide(agent, fresh)
+    changes = {
+        "revision": lambda miss: agent.observe(miss.id, 1, revise=True),
+        "correction": lambda miss: agent.correct(miss.id, min(set(agent.arms) - {miss.arm})),
+        "forget": lambda miss: agent.forget(miss.id),
+    }
+    for name, change in changes.items():
+        ratios = []
+        for miss in islice(misses, EDITS):
+            (usual,) = side_by_side(next_decision, repeats=5)
+            edit, refit = side_by_side(partial(change, miss), next_decision, repeats=1)
+            ratios.append((edit + refit - usual) / usual)
+        within = np.mean(np.less(ratios, 20))
+        print(f"{task}, {name}: median {np.median(ratios):.0f}x, at most {max(ratios):.0f}x", end="")
+        print(f", {within:.0%} under 20x", flush=True)
 
 
 def gigabytes() -> float:

@@ -122,11 +122,11 @@ class Bandit:
             embedded.update(zip(piece, rows, strict=True))
         return np.array([embedded[text] for text in texts] or np.empty((0, self.width or 0)))
 
-    def hold(self, texts: Sequence[str]) -> Floats:
+    def hold(self, texts: Sequence[str], latest: Sequence[str] = ()) -> Floats:
         """Embed texts that will be needed again soon, and keep these embeddings until then."""
         self.held = {}
-        embeddings = self.embed(texts)
-        self.held = dict(zip(self.without_boilerplate(texts), embeddings, strict=True))
+        embeddings = self.embed(texts, latest)
+        self.held = dict(zip(self.without_boilerplate(texts, latest), embeddings, strict=True))
         return embeddings
 
     def means(self, embedding: Floats) -> Floats:

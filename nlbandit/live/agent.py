@@ -474,7 +474,7 @@ class NeuralLinear:
         coming = as_texts(texts[:count])
         if self.config.trains and hasattr(self.encoder, "keep"):
             self.encoder.keep(coming)
-        return len(self.bandit.hold(coming))
+        return len(self.bandit.hold(coming, latest=coming))
 
     def _embed_new(self, texts: list[str]) -> Floats:
         # Rewards may come late or never, so boilerplate is looked for in the decisions too.

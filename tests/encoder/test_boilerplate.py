@@ -65,3 +65,10 @@ def test_it_is_found_before_any_reward_and_in_a_warm_start():
     bare.learn(texts, labels, [1] * 30)
     wrapped.learn([NOTICE + text for text in texts], labels, [1] * 30)
     assert wrapped.predict(NOTICE + texts[0])["mean"].equals(bare.predict(texts[0])["mean"])
+
+
+def test_prefetch_embeds_the_texts_as_they_will_be_read():
+    texts, _ = tickets(30)
+    agent = NeuralLinear(ARMS, CONFIG, encoder=FirstWords())
+    agent.prefetch([NOTICE + text for text in texts])
+    assert set(agent.bandit.held) == set(texts)
