@@ -1,4 +1,4 @@
-# `auto` with its English views alone. It reads texts whole, and holds on to all rewards.
+# `auto` with its English views alone. As a baseline, it also reads texts whole and holds on to all rewards.
 preset: auto
 name: english_only
 strip_boilerplate: false
