@@ -1,8 +1,10 @@
 """What a decision of `auto` costs, beside `adaptive` in float32, and as it grows old.
 
-python -m benchmarks.auto_cost        needs an idle machine
+python -m benchmarks.auto_cost          needs an idle machine
+python -m benchmarks.auto_cost edits    what a revision, a correction and `forget` cost
 """
 
+import sys
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
@@ -81,7 +83,9 @@ def edits(task: str, n: int = 20_000) -> None:
             edit, refit = side_by_side(partial(change, miss), next_decision, repeats=1)
             ratios.append((edit + refit - usual) / usual)
         within = np.mean(np.less(ratios, 20))
-        print(f"{task}, {name}: median {np.median(ratios):.0f}x, at most {max(ratios):.0f}x", end="")
+        print(
+            f"{task}, {name}: median {np.median(ratios):.0f}x, at most {max(ratios):.0f}x", end=""
+        )
         print(f", {within:.0%} under 20x", flush=True)
 
 
@@ -117,4 +121,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] == ["edits"]:
+        edits("topics")
+    else:
+        main()

@@ -25,6 +25,7 @@ SEEDS = dict.fromkeys(SHORT, 5) | {"tools": 3, "reviews": 2}
 SETTLED = 500  # rewards, after which confidence is judged
 GROUPS = 10
 PRECISION = 0.95
+SURE_FROM = 1000  # texts, after which the decisions that reach it are counted
 
 
 @cache
@@ -97,6 +98,9 @@ def publish(out: Path, target: Path) -> None:
                     groups.append(table.reset_index().assign(task=task, column=column))
             rows.append(row)
             if run.name == "auto":
+                is_sure = run.steps.confidence[SURE_FROM:] >= PRECISION
+                row["share_sure"] = is_sure.mean()
+                row["reward_if_sure"] = run.steps.reward[SURE_FROM:][is_sure].mean()
                 weights += [{"task": task, **tuning} for tuning in run.tunings]
     tables = {
         "runs": pd.DataFrame(rows).set_index(["task", "name", "seed"]),
