@@ -45,9 +45,8 @@ class Int8Model:
             with suppress(BanditError):
                 write_whole(path, self._graph)
 
-    def map(self, pool: Callable[[Any, Ids], Any], texts: list[Ids]) -> list[Any]:
+    def map(self, pool: Callable[[Any, Ids], Any], texts: list[Ids], threads: int) -> list[Any]:
         """What `pool` makes of each text. It is given a session, to pass on to `states`."""
-        threads = torch.get_num_threads()
         if len(texts) < 2 * threads:
             return [pool(self._session(threads), ids) for ids in texts]
         # A text to each thread is faster than all threads on each text, and gives the same result.

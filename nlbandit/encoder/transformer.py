@@ -53,9 +53,10 @@ class TransformerEncoder:
             self._int8 = int8.Int8Model(model, content(config), self.first_only)
             self._check_rounding(exact)
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def embed(self, texts: Sequence[str], int8_threads: int | None = None) -> Floats:
         if self._int8:
-            pooled = self._int8.map(self._pool_int8, self.tokens(texts))
+            threads = int8_threads or torch.get_num_threads()
+            pooled = self._int8.map(self._pool_int8, self.tokens(texts), threads)
             return np.array(pooled, float).reshape(-1, self.width)
         embeddings = np.empty((len(texts), self.width))
         with torch.inference_mode():

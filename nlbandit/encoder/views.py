@@ -1,10 +1,12 @@
 """Several views of a text side by side: the config's encoder, and its `extra_encoders`."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from nlbandit.config import Config
 from nlbandit.encoder.identity import MAIN, WORDS, transformer_configs
@@ -21,14 +23,26 @@ class ViewsEncoder:
         configs = transformer_configs(config)
         self.transformers = {name: TransformerEncoder(each) for name, each in configs.items()}
         self.device = self.transformers[MAIN].device
-        self._encoders: dict[str, Any] = {WORDS: HashedWords(), **self.transformers}
+        encoders: dict[str, Any] = {WORDS: HashedWords, **self.transformers}
         views: dict[str, Any] = {MAIN: {}} | config.extra_encoders
         self.scales = {name: float(keys.get("scale", 1)) for name, keys in views.items()}
-        self.views = {name: self._encoders[name].width for name in views}
+        self.views = {name: encoders[name].width for name in views}
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        parts = [scale * self._encoders[name].embed(texts) for name, scale in self.scales.items()]
+        by_view = self._through_transformers(texts)
+        if WORDS in self.scales:
+            by_view[WORDS] = HashedWords().embed(texts)
+        parts = [scale * by_view[name] for name, scale in self.scales.items()]
         return np.hstack(parts).astype(np.float32).astype(float)  # so that a log stores half
+
+    def _through_transformers(self, texts: Sequence[str]) -> dict[str, Floats]:
+        """One text is little work for all threads, so three or more models run two at a time."""
+        half = torch.get_num_threads() // 2
+        if len(texts) == 1 and half and len(self.transformers) > 2 and self.config.dtype == "int8":
+            with ThreadPoolExecutor(2) as lanes:
+                rows = lanes.map(lambda each: each.embed(texts, half), self.transformers.values())
+                return dict(zip(self.transformers, rows, strict=True))
+        return {name: each.embed(texts) for name, each in self.transformers.items()}
 
     def save(self, folder: Path) -> None:
         for name, encoder in self.transformers.items():

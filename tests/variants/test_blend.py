@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 from helpers import ARMS, TEAMS, Topics, Words, assert_same, direction, play, run, tickets, to_team
 
 from nlbandit import Bandit, BanditError, Config, NeuralLinear, evaluate
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.encoder.views import ViewsEncoder
 from nlbandit.encoder.words import WIDTH, HashedWords
 from nlbandit.variants.blend import fit_weights
 from nlbandit.variants.blend_member import Member
@@ -185,6 +187,14 @@ def test_it_learns_to_tell_texts_apart_that_differ_only_in_an_emoji(small_auto):
     agent = NeuralLinear(TEAMS[:2], small_auto)
     decisions = play(agent, list(map("{} {}".format, texts, moods)), labels)
     assert np.equal([decision.arm for decision in decisions], labels)[100:].mean() > 0.9
+
+
+def test_models_that_run_side_by_side_embed_a_text_as_in_a_batch(small_auto, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    extras = small_auto.extra_encoders | {"third": {"max_length": 5}}
+    encoder = ViewsEncoder(small_auto.replace(dtype="int8", extra_encoders=extras))
+    texts, _ = tickets(4)
+    assert np.array_equal(encoder.embed(texts[:1]), encoder.embed(texts)[:1])
 
 
 def test_given_its_first_encoder_alone_it_can_be_loaded(small_auto, tmp_path):
