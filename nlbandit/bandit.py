@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     text: str
     rewards: dict[str, float]  # by arm. Usually only the chosen arm's is known.
     embedding: Floats  # under the encoder's present weights
+    turn: int = 0  # when it was decided, counted from 1. A warm start's order is not known.
 
 
 class Bandit:
@@ -152,7 +153,8 @@ class Bandit:
         (arm,) = known_arms([arm], self.descriptions)
         (reward,) = as_rewards([reward], self.config)
         (embedding,) = self.embed([text])
-        self.learn(Sample(text, self.implied_rewards(arm, reward), embedding))
+        rewards = self.implied_rewards(arm, reward)
+        self.learn(Sample(text, rewards, embedding, turn=len(self.samples) + 1))
         self.tune()
         if self.due():
             self.train()
@@ -288,8 +290,8 @@ class Bandit:
             embeddings: Any = [samples[row].embedding for row in rows]
             if not getattr(self.head, "keeps_embeddings", False):  # or it would hold a second copy
                 embeddings = np.array(embeddings, float)
-            wants_numbers = takes(self.head.update, "sample_numbers")
-            optional = {"sample_numbers": rows} if wants_numbers else {}
+            extras = {"sample_numbers": rows, "turns": np.array([samples[r].turn for r in rows])}
+            optional = {name: extras[name] for name in extras if takes(self.head.update, name)}
             self.head.update(embeddings, arms, rewards, **optional)
             self.counts += np.bincount(arms, minlength=len(self.counts))
 

@@ -293,19 +293,19 @@ class NeuralLinear:
                 log.revisions.append((earlier.key or 0, lesson.rewards))
             keys.append(earlier.key)
         log.drop_lessons(entry.samples[len(keys) :])
-        keys += [self._learn(lesson) for lesson in lessons[len(keys) :]]
+        keys += [self._learn(lesson, entry.key) for lesson in lessons[len(keys) :]]
         if entry.assumed or not entry.samples:  # a revision keeps the first reward's delay
             entry = entry._replace(delay=log.state["decided"] - entry.key)
         is_waiting = assumed == "silence"
         log.put_entry(entry, samples=keys, embedding=None, pending=is_waiting, assumed=assumed)
 
-    def _learn(self, lesson: Lesson) -> int:
+    def _learn(self, lesson: Lesson, turn: int = 0) -> int:
         """Add a sample to the log and to the bandit. Returns its key."""
         log = self._log
         if hasattr(self.schedule, "watch"):  # it must see the errors of a head that fits the log
             snapshot.refit_if_stale(self.bandit, log)
         key = log.count("sampled")
-        sample = Sample(lesson.text, lesson.rewards, compact(lesson.embedding))
+        sample = Sample(lesson.text, lesson.rewards, compact(lesson.embedding), turn)
         log.put_lesson(lesson, key=key, embedding=sample.embedding)
         if not log.is_stale:  # otherwise the refit will find it in the log
             with snapshot.storing_memory(self.schedule, log):

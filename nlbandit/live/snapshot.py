@@ -66,7 +66,11 @@ def _rebuild(bandit: Bandit, log: Log) -> None:
     bandit.anchors = state["anchors"]
     bandit.description_embeddings = log.arrays("description/")
     bandit.width = len(bandit.description_embeddings[bandit.anchors[0]])
-    bandit.samples = [Sample(each.text, each.rewards, each.embedding) for each in log.lessons()]
+    turns = {key: entry.key for entry in log.entries() for key in entry.samples}
+    bandit.samples = [
+        Sample(each.text, each.rewards, each.embedding, turns.get(each.key or 0, 0))
+        for each in log.lessons()
+    ]
     bandit.phases = [Phase(**phase) for _, phase in log.database.select("phases")]
     bandit.last_phase = state["last_phase"]
     bandit.tuned_at = state["tuned"]

@@ -60,11 +60,16 @@ class BlendHead:
         self._tuned_on: object = None
 
     def update(
-        self, embeddings: Floats, arms: Ints, rewards: Floats, sample_numbers: Ints | None = None
+        self,
+        embeddings: Floats,
+        arms: Ints,
+        rewards: Floats,
+        sample_numbers: Ints | None = None,
+        turns: Ints | None = None,
     ) -> None:
         self.extremes.add(arms, rewards)
         is_news = False
-        for seen in record(self.log, embeddings, arms, rewards, sample_numbers):
+        for seen in record(self.log, embeddings, arms, rewards, sample_numbers, turns):
             for member in self.members.values():
                 member.add(seen)
             is_news |= self.follow_change and self.changes.watch(seen)

@@ -107,7 +107,8 @@ class Changes:
 
     def _find_drop(self, nearest: list[Observation], miss_share: float) -> bool:
         """Look for one among an arm's rewards, sorted by their distance from its latest text."""
-        near = sorted(nearest, key=lambda seen: seen.time)
+        # In the order of the decisions, or misses that are reported together would look like one.
+        near = sorted(nearest, key=lambda seen: (seen.turn, seen.time))
         rewards = np.array([seen.reward for seen in near])
         lowest = rewards.min()
         span = np.ptp(rewards)
@@ -115,6 +116,7 @@ class Changes:
             return False
         evidence, before, after = _splits((rewards - lowest) / span)
         evidence[after >= DROP_TO * before] = 0
+        evidence[np.diff([seen.turn for seen in near]) == 0] = 0
         last_before = evidence.argmax()
         # Noisy rewards take long to learn again, and more rewards give chance more places to cut.
         needed = DROP_EVIDENCE + (miss_share / NOISY) ** 6
@@ -122,10 +124,10 @@ class Changes:
         if evidence[last_before] < needed:
             return False
 
-        centre = near[-1]
+        centre = nearest[0]
         bar = lowest + span * DROP_TO * before[last_before]
         later = near[last_before + 1 :]
-        hits = [seen for seen in nearest if seen.time < later[0].time and seen.reward > bar]
+        hits = [seen for seen in nearest if seen.turn < later[0].turn and seen.reward > bar]
         # A miss on a new kind of text says nothing against the hits on other kinds.
         usual_distance = np.median([_distance(seen, hits[0]) for seen in hits])
         if _distance(centre, hits[0]) > usual_distance:
@@ -137,7 +139,13 @@ class Changes:
         contradicted = {seen for seen in hits if _distance(seen, centre) <= radius}
         if not contradicted.difference(*(drop.earlier for drop in drops if drop.stands())):
             return False
-        earlier = {seen for seen in self.log[: later[0].time] if _distance(seen, centre) <= radius}
+        older = (seen for seen in self.log[: centre.time] if seen.turn < later[0].turn)
+        earlier = {seen for seen in older if _distance(seen, centre) <= radius}
+        # An arm that always earns a middling reward would keep the texts, even after a false alarm.
+        others = {seen.reward for seen in earlier if seen.arm != centre.arm}
+        has_safe_rival = len(others) == 1 and lowest < min(others) < lowest + span
+        if has_safe_rival and evidence[last_before] < 2 * needed:
+            return False
         drops.append(Drop(centre, radius, bar, earlier, later))
         return True
 
@@ -154,6 +162,8 @@ class Changes:
                 start -= 1
             if end - start < SHORTEST_OUTAGE or log[start] in self.outages:
                 continue
+            if _came_out_of_turn(log[start:end], log[: latest.time]):
+                continue
             are_higher = np.array([seen.reward > low for seen in log[start : latest.time + 1]])
             evidence, _, _ = _splits(are_higher)
             if evidence[-n_since] >= OUTAGE_EVIDENCE:
@@ -162,6 +172,15 @@ class Changes:
                     drops[:] = [d for d in drops if not start <= d.centre.time < latest.time]
                 return True
         return False
+
+
+def _came_out_of_turn(run: list[Observation], log: list[Observation]) -> bool:
+    """Whether equal rewards were only reported in a row, with better decisions between them."""
+    early, late = np.quantile([seen.turn for seen in run], [0.25, 0.75])
+    better = (seen for seen in log if seen.reward > run[0].reward)
+    return any(
+        seen.turn >= early if seen.time < run[0].time else seen.turn <= late for seen in better
+    )
 
 
 def _distance(seen: Observation, other: Observation) -> float:

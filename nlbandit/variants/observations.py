@@ -19,6 +19,7 @@ class Observation:
     reward: float
     time: int  # how many rewards, of any arm, came before it
     sample: int  # rewards that were learned together, for one text, share this number
+    turn: int  # of its decision, since rewards may come in another order. 0 if that is not known.
     is_kept: bool = True  # false while it is set aside
 
 
@@ -43,15 +44,17 @@ def record(
     arms: Ints,
     rewards: Floats,
     sample_numbers: Ints | None,
+    turns: Ints | None = None,
 ) -> list[Observation]:
     """Add rewards to the log, and return them. Those with one sample number are for one text."""
     numbers = np.arange(len(arms)) if sample_numbers is None else sample_numbers
     first_free = log[-1].sample + 1 if log else 0
     start = len(log)
-    rows = zip(embeddings, arms.tolist(), rewards.tolist(), numbers.tolist(), strict=True)
-    for z, arm, reward, number in rows:
+    turns = np.zeros(len(arms), int) if turns is None else turns
+    columns = (column.tolist() for column in (arms, rewards, numbers, turns))
+    for z, arm, reward, number, turn in zip(embeddings, *columns, strict=True):
         single = z.astype(np.float32, copy=False)
-        log.append(Observation(arm, single, reward, len(log), first_free + number))
+        log.append(Observation(arm, single, reward, len(log), first_free + number, turn))
     return log[start:]
 
 

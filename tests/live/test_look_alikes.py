@@ -25,7 +25,7 @@ def warns_once(message):
 @pytest.mark.parametrize(
     ("texts", "cause"),
     [
-        (["please help " * 20 + text for text in TEXTS[:20]], "max_length"),
+        (["please help " * 20 + text for text in TEXTS[:20]], "strip_boilerplate"),
         ([f"สวัสดี{n} " * (2 + n % 8) for n in range(20)], "their language"),
     ],
 )

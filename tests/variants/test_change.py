@@ -159,3 +159,27 @@ def test_forgetting_an_old_reward_seldom_needs_a_tuning_and_ends_as_a_rebuild(mo
     agent.forget(texts=texts[50])
     assert agent.bandit.settings == settings
     assert_as_rebuilt(agent)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_rewards_that_are_reported_sorted_are_no_change(first, tmp_path):
+    agent = NeuralLinear(TEAMS, AUTO, encoder=Topics())
+    texts = [f"{step % 12} {step}" for step in range(300)]
+    rewards = np.random.default_rng(0).random(300) < 0.7
+    order = np.argsort(rewards != first, kind="stable")
+    agent.learn([f"{texts[row]}w" for row in order], [TEAMS[0]] * 300, rewards[order])
+    agent.act(texts, id=range(300), allowed=TEAMS[:1])
+    agent.observe(order.tolist(), rewards[order])
+    assert aside(agent.bandit) == []
+    agent.save(tmp_path)
+    assert aside(NeuralLinear.load(tmp_path, encoder=Topics()).bandit) == []
+
+
+@pytest.mark.parametrize(("n_losses", "is_believed"), [(2, False), (12, True)])
+def test_it_takes_more_to_give_up_an_arm_for_one_that_is_safe(n_losses, is_believed):
+    bandit = Bandit(TEAMS[:2], AUTO, encoder=Topics())
+    for step in range(100):
+        bandit.update(f"0 {step}", TEAMS[step % 2], step % 2)
+    for step in range(n_losses):
+        bandit.update(f"0 loss{step}", TEAMS[1], -3)
+    assert bool(aside(bandit)) == is_believed
