@@ -34,6 +34,13 @@ class Drop(NamedTuple):
     def stands(self) -> bool:
         return sum(seen.reward for seen in self.later) < self.bar * len(self.later)
 
+    def is_open_to(self, seen: Observation) -> bool:
+        """Whether this reward may refute it: the next few may, and any that were overtaken."""
+        turns = [each.turn for each in self.later]
+        is_in_time = len(turns) < PROBATION or seen.turn < max(turns)
+        is_relevant = is_in_time and seen.turn >= turns[0] and self.stands()
+        return is_relevant and _distance(seen, self.centre) <= self.radius
+
     def outdated(self) -> set[Observation]:
         """The arm's own hits. And the other arms' misses, so that those are tried again."""
         arm = self.centre.arm
@@ -90,8 +97,7 @@ class Changes:
         own.append(seen)
         is_news = False
         for drop in self.drops[seen.arm]:
-            is_on_probation = len(drop.later) < PROBATION and drop.stands()
-            if is_on_probation and _distance(seen, drop.centre) <= drop.radius:
+            if drop.is_open_to(seen):
                 drop.later.append(seen)
                 is_news |= not drop.stands()
 
