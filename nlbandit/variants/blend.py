@@ -23,6 +23,7 @@ from nlbandit.variants.observations import (
 from nlbandit.variants.wild import Extremes
 
 RIVALS = 5  # the best other arms, against which an arm's score is measured
+LOW_RIVALRY = 0.25
 
 
 class BlendHead:
@@ -55,6 +56,7 @@ class BlendHead:
         self.n_arms = len(priors)
         self.first, *_ = self.members.values()
         self.weights = dict.fromkeys(self.members, 1 / len(self.members))
+        self.rivalry = 1.0
         self.extremes = Extremes(self.n_arms, self.first.fence)
         self.changes = Changes(self.log)
         self._tuned_on: object = None
@@ -133,6 +135,8 @@ class BlendHead:
             weights, rivalry = fit_weights(fence.shares(held_out), whole.arms, shares)
             for member, seen in by_member.items():
                 member.share_among_arms(seen, 1 - rivalry)
+        self.rivalry = rivalry
+        self._refit(touched=set())
         self._count_extremes()
         self.weights = dict(zip(self.members, weights.tolist(), strict=True))
         named_weights = {f"weight_{name}": weight for name, weight in self.weights.items()}
@@ -140,7 +144,8 @@ class BlendHead:
 
     def _refit(self, touched: set[int]) -> None:
         """Refit these arms, and those whose rewards are newly set aside or taken back."""
-        outdated = self.changes.outdated()
+        # Unless the arms are rivals, another may earn enough to keep the texts after a false alarm.
+        outdated = self.changes.outdated(after_probation=self.rivalry < LOW_RIVALRY)
         counts = np.zeros(self.n_arms)
         for seen in self.log:
             is_kept = seen not in outdated

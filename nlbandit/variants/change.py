@@ -83,9 +83,11 @@ class Changes:
         for drop in chain(*self.drops.values()):
             drop.earlier.discard(seen)
 
-    def outdated(self) -> set[Observation]:
+    def outdated(self, after_probation: bool) -> set[Observation]:
+        shortest = PROBATION if after_probation else 0
         standing = filter(Drop.stands, chain(*self.drops.values()))
-        return set(self.outages).union(*(drop.outdated() for drop in standing))
+        believed = (drop for drop in standing if len(drop.later) >= shortest)
+        return set(self.outages).union(*(drop.outdated() for drop in believed))
 
     def without_outages(self, observations: list[Observation], time: int) -> list[Observation]:
         """Those that had not been shown to be false before this time."""
@@ -99,7 +101,7 @@ class Changes:
         for drop in self.drops[seen.arm]:
             if drop.is_open_to(seen):
                 drop.later.append(seen)
-                is_news |= not drop.stands()
+                is_news |= not drop.stands() or len(drop.later) == PROBATION
 
         latest = self.without_outages(own[-LATEST:], seen.time)[::-1]
         rewards = np.array([each.reward for each in latest])

@@ -183,3 +183,17 @@ def test_it_takes_more_to_give_up_an_arm_for_one_that_is_safe(n_losses, is_belie
     for step in range(n_losses):
         bandit.update(f"0 loss{step}", TEAMS[1], -3)
     assert bool(aside(bandit)) == is_believed
+
+
+def test_among_arms_that_are_no_rivals_a_drop_must_first_pass_its_probation():
+    bandit = Bandit(TEAMS[:3], AUTO, encoder=Topics())
+    for step in range(720):  # the even topics are easy for every arm
+        topic = step // 3 % 12
+        bandit.update(f"{topic} {step}", TEAMS[step % 3], topic % 2 == 0)
+    assert bandit.settings["rivalry"] < 0.25
+    n_aside = []
+    for step in range(60):
+        bandit.update(f"0 miss{step}", TEAMS[0], 0)
+        bandit.update(f"2 fine{step}", TEAMS[1], 1)
+        n_aside.append(len(aside(bandit)))
+    assert n_aside[40] == 0 < n_aside[-1]
