@@ -8,6 +8,7 @@ import sys
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -17,6 +18,7 @@ from benchmarks.measure import side_by_side
 from experiments import tasks
 from experiments.auto import run as auto
 from nlbandit import NeuralLinear
+from nlbandit.live.log import Log
 from nlbandit.protocols import Floats
 
 KNOWN = 4000  # texts, over which an agent is aged
@@ -122,6 +124,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["edits"]:
-        edits("topics")
+        with patch.object(Log, "_scrub"):  # erasing takes as long as copying the file
+            edits("topics")
     else:
         main()
