@@ -98,7 +98,7 @@ def test_the_readme_table_follows_from_the_runs(runs):
     others = pd.read_csv(ROOT / "figures/any_reward/runs.csv").groupby(["task", "name"]).avg_regret
     regrets = {f"{task}/{name}": values for (task, name), values in others}
     blends = pd.read_csv(ROOT / "figures/auto/runs.csv").groupby(["task", "name"]).avg_regret
-    regrets |= {f"{task}/{name}": values for (task, name), values in blends}
+    regrets = {f"{task}/{name}": values for (task, name), values in blends} | regrets
     for study in ("imdb", "lower_regret", "many_arms"):
         for run in runs[study]:
             column = "banking" if study == "many_arms" else "reviews"
