@@ -55,10 +55,13 @@ class Changes:
         self.by_arm: dict[int, list[Observation]] = defaultdict(list)
         self.drops: dict[int, list[Drop]] = defaultdict(list)  # by arm
         self.outages: dict[Observation, Observation] = {}  # a false reward: the one that showed it
+        # These two only save `review` from repeating searches whose result cannot have changed.
+        self._suspects: set[Observation] = set()  # the misses at which a drop looked likely
+        self._earlier: dict[tuple[Observation, float, int], set[Observation]] = {}
 
     def watch(self, seen: Observation) -> bool:
         """Take in the next reward. Returns whether `outdated` may have changed."""
-        return self._find_outage(seen) | self._watch_arm(seen)
+        return self._find_outage(seen) | self._follow_drops(seen) | self._find_drops(seen)
 
     def review(self, changed: Observation) -> None:
         """Go through the log again from a reward that has been changed in it, or taken out."""
@@ -70,18 +73,24 @@ class Changes:
         self.drops[arm] = [drop for drop in self.drops[arm] if drop.centre.time < time]
         for drop in self.drops[arm]:
             drop.later[:] = [seen for seen in drop.later if seen.time < time]
+        last_to_read_it = len(self.by_arm[arm]) + LATEST
         for seen in self.log[time:]:
             self._find_outage(seen)
             if seen.arm == arm:
-                self._watch_arm(seen)
+                self._follow_drops(seen)
+                if len(self.by_arm[arm]) <= last_to_read_it or seen in self._suspects:
+                    self._find_drops(seen)
         if self.outages != had_outages:  # which concern every arm
             Changes.__init__(self, self.log)
             for seen in self.log:
                 self.watch(seen)
 
     def forget(self, seen: Observation) -> None:
-        for drop in chain(*self.drops.values()):
-            drop.earlier.discard(seen)
+        self._suspects.discard(seen)
+        for key, earlier in list(self._earlier.items()):
+            earlier.discard(seen)  # a drop holds this very set
+            if key[0] is seen:
+                del self._earlier[key]
 
     def outdated(self, after_probation: bool) -> set[Observation]:
         shortest = PROBATION if after_probation else 0
@@ -94,24 +103,25 @@ class Changes:
         false = {seen for seen, shown_by in self.outages.items() if shown_by.time < time}
         return [seen for seen in observations if seen not in false]
 
-    def _watch_arm(self, seen: Observation) -> bool:
-        own = self.by_arm[seen.arm]
-        own.append(seen)
+    def _follow_drops(self, seen: Observation) -> bool:
+        """Let the arm's next reward count for or against the drops that it has had."""
+        self.by_arm[seen.arm].append(seen)
         is_news = False
         for drop in self.drops[seen.arm]:
             if drop.is_open_to(seen):
                 drop.later.append(seen)
                 is_news |= not drop.stands() or len(drop.later) == PROBATION
+        return is_news
 
-        latest = self.without_outages(own[-LATEST:], seen.time)[::-1]
+    def _find_drops(self, seen: Observation) -> bool:
+        latest = self.without_outages(self.by_arm[seen.arm][-LATEST:], seen.time)[::-1]
         rewards = np.array([each.reward for each in latest])
         is_miss = rewards < rewards.mean()
         if not is_miss[0]:
-            return is_news
+            return False
         nearest = sorted(latest, key=lambda each: _distance(each, seen))
-        for count in NEIGHBOURS:
-            is_news |= self._find_drop(nearest[:count], is_miss.mean())
-        return is_news
+        found = [self._find_drop(nearest[:count], is_miss.mean()) for count in NEIGHBOURS]
+        return any(found)
 
     def _find_drop(self, nearest: list[Observation], miss_share: float) -> bool:
         """Look for one among an arm's rewards, sorted by their distance from its latest text."""
@@ -143,12 +153,12 @@ class Changes:
         # It reaches as far as the misses do, so one text that fails again and again undoes little.
         reached = [*nearest[: NEIGHBOURS[0]], *(seen for seen in later if seen.reward < bar)]
         radius = max(_distance(seen, centre) for seen in reached)
+        self._suspects.add(centre)
         drops = self.drops[centre.arm]
         contradicted = {seen for seen in hits if _distance(seen, centre) <= radius}
         if not contradicted.difference(*(drop.earlier for drop in drops if drop.stands())):
             return False
-        older = (seen for seen in self.log[: centre.time] if seen.turn < later[0].turn)
-        earlier = {seen for seen in older if _distance(seen, centre) <= radius}
+        earlier = self._earlier_within(centre, radius, later[0].turn)
         # An arm that always earns a middling reward would keep the texts, even after a false alarm.
         others = {seen.reward for seen in earlier if seen.arm != centre.arm}
         has_safe_rival = len(others) == 1 and lowest < min(others) < lowest + span
@@ -156,6 +166,14 @@ class Changes:
             return False
         drops.append(Drop(centre, radius, bar, earlier, later))
         return True
+
+    def _earlier_within(self, centre: Observation, radius: float, turn: int) -> set[Observation]:
+        """All arms' rewards around a text, for decisions before this turn."""
+        key = centre, radius, turn
+        if key not in self._earlier:
+            older = (seen for seen in self.log[: centre.time] if seen.turn < turn)
+            self._earlier[key] = {seen for seen in older if _distance(seen, centre) <= radius}
+        return self._earlier[key]
 
     def _find_outage(self, latest: Observation) -> bool:
         """A long run in which every arm earned the same, too low for what has followed it."""

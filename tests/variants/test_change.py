@@ -1,13 +1,15 @@
 """`auto` follows a change of task, and an edit of its log leaves it as a rebuild would."""
 
 from copy import deepcopy
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from helpers import TEAMS, Topics, run, to_team
 
 from nlbandit import Bandit, Config, NeuralLinear
-from nlbandit.variants import observations
+from nlbandit.variants import change, observations
 from nlbandit.variants.blend import BlendHead
 
 AUTO = Config.load("auto")
@@ -130,11 +132,25 @@ def test_any_edit_leaves_it_as_a_rebuild_would(veteran, half_life, monkeypatch):
         lambda: agent.observe(700, -1000, revise=True),
     ]
     for edit in edits:
-        with monkeypatch.context() as patch:
-            patch.delattr(Bandit, "rebuild")
+        with monkeypatch.context() as patched:
+            patched.delattr(Bandit, "rebuild")
             edit()
         assert_as_rebuilt(agent)
     assert_as_rebuilt(serve(agent, troubled, range(800, 830)))
+
+
+def test_an_edit_long_before_a_change_looks_again_at_few_misses_and_keeps_the_change(monkeypatch):
+    monkeypatch.setattr(change, "LATEST", 100)
+    agent = serve(NeuralLinear(TEAMS, AUTO, encoder=Topics()), moved, range(800))
+    history = agent.history()
+    own = history.id[history.arm == TEAMS[0]].tolist()
+    for edit in [partial(agent.observe, own[5], 0.5, revise=True), partial(agent.forget, own[6])]:
+        changes = agent.head.changes
+        with patch.object(changes, "_find_drops", wraps=changes._find_drops) as search:
+            edit()
+        assert 100 < search.call_count < 110 < len(own) - 50
+        assert aside(agent.bandit)
+        assert_as_rebuilt(agent)
 
 
 def test_a_revision_refits_only_its_own_arm_unless_the_tuning_has_read_it(monkeypatch):
