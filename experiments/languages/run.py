@@ -71,7 +71,7 @@ def variations(english: Dataset) -> dict[str, Dataset]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("figures/local/languages"))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=10)
     args = parser.parse_args()
     data = datasets()
     all_texts = [text for language in LANGUAGES.values() for text in data[language].texts]
