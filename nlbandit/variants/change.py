@@ -17,6 +17,7 @@ DROP_EVIDENCE = 4  # the log likelihood ratio from which a drop is believed, at 
 NOISY = 0.43  # an arm's share of misses, beyond which it soon needs much more evidence
 DROP_TO = 0.4  # the share of its earlier mean below which the reward must fall
 PROBATION = 50  # a drop is withdrawn if the reward recovers within this many similar texts
+LONGEST_PROBATION = 500  # rewards of any arm, for a drop whose arm gets no more such texts
 SHORTEST_OUTAGE = 50  # equal rewards in a row
 OUTAGE_EVIDENCE = 10
 OUTAGE_CHECKS = (25, 50, 100, 200)  # such a run is judged when this many rewards have followed it
@@ -61,7 +62,9 @@ class Changes:
 
     def watch(self, seen: Observation) -> bool:
         """Take in the next reward. Returns whether `outdated` may have changed."""
-        return self._find_outage(seen) | self._follow_drops(seen) | self._find_drops(seen)
+        ages = (seen.time - drop.centre.time for drop in chain(*self.drops.values()))
+        is_news = LONGEST_PROBATION in ages
+        return is_news | self._find_outage(seen) | self._follow_drops(seen) | self._find_drops(seen)
 
     def review(self, changed: Observation) -> None:
         """Go through the log again from a reward that has been changed in it, or taken out."""
@@ -93,15 +96,19 @@ class Changes:
                 del self._earlier[key]
 
     def outdated(self, after_probation: bool) -> set[Observation]:
-        shortest = PROBATION if after_probation else 0
-        standing = filter(Drop.stands, chain(*self.drops.values()))
-        believed = (drop for drop in standing if len(drop.later) >= shortest)
+        believed = filter(Drop.stands, chain(*self.drops.values()))
+        if after_probation:
+            believed = filter(self._is_past_probation, believed)
         return set(self.outages).union(*(drop.outdated() for drop in believed))
 
     def without_outages(self, observations: list[Observation], time: int) -> list[Observation]:
         """Those that had not been shown to be false before this time."""
         false = {seen for seen, shown_by in self.outages.items() if shown_by.time < time}
         return [seen for seen in observations if seen not in false]
+
+    def _is_past_probation(self, drop: Drop) -> bool:
+        age = self.log[-1].time - drop.centre.time
+        return len(drop.later) >= PROBATION or age >= LONGEST_PROBATION
 
     def _follow_drops(self, seen: Observation) -> bool:
         """Let the arm's next reward count for or against the drops that it has had."""

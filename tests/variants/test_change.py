@@ -201,15 +201,32 @@ def test_it_takes_more_to_give_up_an_arm_for_one_that_is_safe(n_losses, is_belie
     assert bool(aside(bandit)) == is_believed
 
 
-def test_among_arms_that_are_no_rivals_a_drop_must_first_pass_its_probation():
+def without_rivals():
     bandit = Bandit(TEAMS[:3], AUTO, encoder=Topics())
     for step in range(720):  # the even topics are easy for every arm
         topic = step // 3 % 12
         bandit.update(f"{topic} {step}", TEAMS[step % 3], topic % 2 == 0)
     assert bandit.settings["rivalry"] < 0.25
+    return bandit
+
+
+def test_among_arms_that_are_no_rivals_a_drop_must_first_pass_its_probation():
+    bandit = without_rivals()
     n_aside = []
     for step in range(60):
         bandit.update(f"0 miss{step}", TEAMS[0], 0)
         bandit.update(f"2 fine{step}", TEAMS[1], 1)
         n_aside.append(len(aside(bandit)))
     assert n_aside[40] == 0 < n_aside[-1]
+
+
+def test_probation_also_ends_if_the_arm_gets_no_more_such_texts(monkeypatch):
+    monkeypatch.setattr(change, "LONGEST_PROBATION", 100)
+    bandit = without_rivals()
+    for step in range(10):
+        bandit.update(f"0 miss{step}", TEAMS[0], 0)
+    n_aside = []
+    for step in range(100):
+        bandit.update(f"2 fine{step}", TEAMS[1], 1)
+        n_aside.append(len(aside(bandit)))
+    assert n_aside[80] == 0 < n_aside[-1]
