@@ -20,8 +20,8 @@ from nlbandit.config import parts
 from nlbandit.encoder import CachedEncoder
 from nlbandit.results import Run, record_path
 
-SHORT = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64"]
-SEEDS = dict.fromkeys(SHORT, 5) | {"tools": 3, "reviews": 2}
+SHORT = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64", "tools"]
+SEEDS = dict.fromkeys(SHORT, 10) | {"reviews": 5}
 SETTLED = 500  # rewards, after which confidence is judged
 GROUPS = 10
 PRECISION = 0.95
