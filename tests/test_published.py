@@ -118,7 +118,7 @@ def test_the_readme_table_follows_from_the_runs(runs):
         for cell, key in zip(cells, keys, strict=True):
             if cell.strip():
                 mean, _, high = interval(regrets[key])
-                assert cell.strip(" †‡") == f"{mean:.3f} ± {high - mean:.3f}"
+                assert cell.strip(" †") == f"{mean:.3f} ± {high - mean:.3f}"
 
 
 @pytest.mark.parametrize("task", ["Topics", "Teams", "Clicks", "Models"])
