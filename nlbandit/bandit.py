@@ -251,7 +251,7 @@ class Bandit:
         views = getattr(self.encoder, "views", None)
         optional = {"views": views} if takes(self.head.reset, "views") else {}
         self.head.reset(self.priors(), **optional)
-        self.counts = np.zeros(len(self.arms), int)  # each arm's rewards
+        self.rewarded: list[list[int]] = [[] for _ in self.arms]  # by arm, its samples' positions
         self._update_head(self.samples)
         self.restore_settings()
 
@@ -284,6 +284,7 @@ class Bandit:
         )
 
     def _update_head(self, samples: Sequence[Sample]) -> None:
+        """These are the last of `self.samples`."""
         known = self.known_rewards(samples)
         if known:
             rows, arms, rewards = (np.array(column) for column in zip(*known, strict=True))
@@ -293,12 +294,14 @@ class Bandit:
             extras = {"sample_numbers": rows, "turns": np.array([samples[r].turn for r in rows])}
             optional = {name: extras[name] for name in extras if takes(self.head.update, name)}
             self.head.update(embeddings, arms, rewards, **optional)
-            self.counts += np.bincount(arms, minlength=len(self.counts))
+        first_row = len(self.samples) - len(samples)
+        for row, arm, _ in known:
+            self.rewarded[arm].append(first_row + row)
 
     def _tuning_point(self) -> int:
         """How many of the first rewards the head's settings should rest on by now."""
         head = self.head
-        n_rewards = int(self.counts.sum())
+        n_rewards = sum(map(len, self.rewarded))
         point = head.tuning_point(n_rewards) if hasattr(head, "tuning_point") else 0
         if point not in range(n_rewards + 1):
             expected = f"a whole number from 0 to {n_rewards}"

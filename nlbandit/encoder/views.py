@@ -1,7 +1,9 @@
 """Several views of a text side by side: the config's encoder, and its `extra_encoders`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -39,14 +41,26 @@ class ViewsEncoder:
         """One text is little work for all threads, so three or more models run two at a time."""
         half = torch.get_num_threads() // 2
         if len(texts) == 1 and half and len(self.transformers) > 2 and self.config.dtype == "int8":
-            with ThreadPoolExecutor(2) as lanes:
-                rows = lanes.map(lambda each: each.embed(texts, half), self.transformers.values())
-                return dict(zip(self.transformers, rows, strict=True))
-        return {name: each.embed(texts) for name, each in self.transformers.items()}
+            # In `auto`, the first extra model takes about as long as the other two together.
+            main, first_extra, *others = self.transformers
+            by_helper = _helpers(os.getpid()).submit(self._embed_by, [main, *others], texts, half)
+            return self._embed_by([first_extra], texts, half) | by_helper.result()
+        return self._embed_by(self.transformers, texts)
+
+    def _embed_by(
+        self, names: Iterable[str], texts: Sequence[str], threads: int | None = None
+    ) -> dict[str, Floats]:
+        return {name: self.transformers[name].embed(texts, threads) for name in names}
 
     def save(self, folder: Path) -> None:
         for name, encoder in self.transformers.items():
             encoder.save(folder if name == MAIN else folder / name)
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Threads that stay, since starting one is slow. A forked process needs its own."""
+    return ThreadPoolExecutor()
 
 
 def saved_in(folder: Path, config: Config) -> dict[str, Any]:

@@ -77,7 +77,8 @@ def charged(bandit: Bandit, log: Log, prices: Floats) -> Floats:
     largest_reward = np.abs(log.state["scale"]).max() if bandit.samples else 0
     surcharges = prices - prices.min()
     discounts = np.where(surcharges < largest_reward, surcharges, 0)
-    return prices - discounts * 0.5 ** (bandit.counts / TRIAL)
+    counts = np.array(list(map(len, bandit.rewarded)))
+    return prices - discounts * 0.5 ** (counts / TRIAL)
 
 
 def net_of(belief: Belief, prices: Floats) -> Belief:

@@ -1,12 +1,10 @@
 """A decision's confidence: the evidence for it, and a calibration on the latest rewards."""
 
 import json
-from collections.abc import Sequence
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
+from nlbandit.bandit import Bandit
 from nlbandit.live.calibration import Calibration
 from nlbandit.live.log import Log
 from nlbandit.live.silence import UNANSWERED, patience
@@ -16,13 +14,11 @@ FEWEST = 20  # rewarded decisions, below which there is no confidence
 WINDOW = 1000  # the latest ones, since an agent that learns outgrows its old record
 LONGEST_GAP = 50  # samples between two fits
 NEIGHBOURS = 100  # the arm's latest texts, with which a new one is compared
-SEARCHED = 5000  # the latest samples, among which those are looked for
 
 
-def familiarity(samples: Sequence[Any], arm: str, embedding: Floats) -> float:
+def familiarity(bandit: Bandit, arm: int, embedding: Floats) -> float:
     """The cosine similarity to the closest of the texts that this arm has lately learned from."""
-    latest = islice(reversed(samples), SEARCHED)
-    known = list(islice((each.embedding for each in latest if arm in each.rewards), NEIGHBOURS))
+    known = [bandit.samples[row].embedding for row in bandit.rewarded[arm][-NEIGHBOURS:]]
     return float(cosines(np.array(known), embedding).max()) if known else 0.0
 
 

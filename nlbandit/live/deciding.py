@@ -69,7 +69,7 @@ def decide(
         other_means = belief.mean.tolist()
         mean = other_means.pop(position)
         lead = mean - max(other_means, default=mean)
-        familiarity = confidence.familiarity(bandit.samples, offer[place], embedding)
+        familiarity = confidence.familiarity(bandit, position, embedding)
         evidence = confidence.evidence(log, mean, lead, familiarity)
         own_confidence = None
         is_sure = False

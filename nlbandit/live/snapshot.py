@@ -1,6 +1,7 @@
 """Between a bandit and its log. The log is the truth, and the bandit can be refitted to it."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -45,15 +46,16 @@ def _revise(bandit: Bandit, log: Log) -> bool:
         sample = bandit.samples[place]
         if rewards and rewards.keys() != sample.rewards.keys():
             return False
-        first_time = len(bandit.known_rewards(bandit.samples[:place]))
+        first_time = sum(bisect_left(rows, place) for rows in bandit.rewarded)
         # From the last, so that taking one out does not move the others.
         for offset, (_, arm, _) in reversed(list(enumerate(bandit.known_rewards([sample])))):
             revise(first_time + offset, rewards[bandit.arms[arm]] if rewards else None)
-            bandit.counts[arm] -= rewards is None
         if rewards:
             bandit.samples[place] = sample._replace(rewards=rewards)
         else:
             del bandit.samples[place], keys[place]
+            for rows in bandit.rewarded:  # the later samples move up by one
+                rows[:] = [row - (row > place) for row in rows if row != place]
     bandit.last_phase = log.state["last_phase"]
     bandit.restore_settings()
     return bandit.tuned_at > 0  # a head cannot go back to its settings before any tuning

@@ -293,11 +293,14 @@ FORK = """
 import os, signal, torch
 from nlbandit import Config
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.encoder.views import ViewsEncoder
 torch.set_num_threads(2)
 encoders, texts = [TransformerEncoder(Config(dtype=d)) for d in ("float32", "int8")], ["so " * 200]
+encoders.append(ViewsEncoder(Config(dtype="int8", extra_encoders={"b": {}, "c": {}})))
 before = [encoder.embed(texts) for encoder in encoders]
 if os.fork() == 0:
     signal.alarm(60)
+    torch.get_num_threads = lambda: 2  # as if the child had asked for its threads back
     gaps = [abs(encoder.embed(texts) - z).max() for encoder, z in zip(encoders, before)]
     print([bool(gap < 1e-4) for gap in gaps], flush=True)
 else:
@@ -309,7 +312,7 @@ else:
 def test_an_encoder_that_used_threads_works_after_a_fork(start, tmp_path):
     process = start(sys.executable, "-c", FORK, CUDA_VISIBLE_DEVICES="", NLBANDIT_CACHE=tmp_path)
     _, out, errors = finish(process)
-    assert out == "[True, True]\n0\n", errors
+    assert out == "[True, True, True]\n0\n", errors
 
 
 def test_the_encoder_holds_nothing_of_a_forgotten_text(frozen):

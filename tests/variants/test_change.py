@@ -42,7 +42,7 @@ def assert_as_rebuilt(agent):
     rebuilt = deepcopy(agent)
     rebuilt.head = BlendHead(agent.config, follow_change=True)
     assert aside(agent.bandit) == aside(rebuilt.bandit)
-    assert agent.bandit.counts.tolist() == rebuilt.bandit.counts.tolist()
+    assert agent.bandit.rewarded == rebuilt.bandit.rewarded
     assert agent.predict(PROBES).equals(rebuilt.predict(PROBES))
 
 
