@@ -126,5 +126,6 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["edits"]:
         with patch.object(Log, "_scrub"):  # erasing takes as long as copying the file
             edits("topics")
+            edits("teams")
     else:
         main()

@@ -147,6 +147,14 @@ def test_the_table_of_auto_follows_from_the_runs():
             assert cell.replace("−", "-") == f"{mean:z.3f} ± {high - mean:.3f}"
 
 
+def test_the_table_of_changes_follows_from_the_runs():
+    page = (ROOT / "docs/auto.md").read_text()
+    runs = pd.read_csv(ROOT / "figures/change/runs.csv")
+    for _, trial in runs.groupby("trial"):
+        intervals = [interval(trial.right[trial.name == name]) for name in ("auto", "holds_on")]
+        assert " | ".join(f"{mean:.2f} ± {high - mean:.2f}" for mean, _, high in intervals) in page
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_are_committed_executed(path):
     """nbval compares nothing in a cell that has no execution count."""
