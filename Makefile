@@ -44,6 +44,7 @@ $(READY): requirements.txt pyproject.toml
 	touch $@
 
 lint: setup
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -78,6 +79,8 @@ transfer: setup
 	$(BIN)/python -m experiments.transfer.run report --out $(OUT)/$@
 	$(BIN)/python -m experiments.transfer.run auto --out $(OUT)/$@
 	$(BIN)/python -m experiments.transfer.run longer --out $(OUT)/$@
+	$(BIN)/python -m experiments.transfer.loss tune --out $(OUT)/$@
+	$(BIN)/python -m experiments.transfer.loss report --out $(OUT)/$@
 
 lower_regret: setup .venv/.rivals
 	$(RERUN) tiny_tuned

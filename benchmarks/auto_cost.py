@@ -51,7 +51,8 @@ def aged(preset: str, task: str, n: int) -> NeuralLinear:
     agent.head = Indifferent()
     known = Known(auto.encoder_of(preset, task), tickets)
     known.views = getattr(encoder, "views", None)
-    agent.bandit.encoder = known  # behind the agent's back, or it would embed its samples again
+    # Behind the agent's back, or it would embed its samples again.
+    agent.bandit.parts.encoder.part = known
     rng = np.random.default_rng(0)
     coming = cycle(tickets)
     for _ in range(n // 500):
@@ -59,7 +60,7 @@ def aged(preset: str, task: str, n: int) -> NeuralLinear:
         arms = np.where(rng.random(500) < 0.8, labels, rng.choice(stream.arms, 500))
         decisions = agent.act(texts, allowed=arms[:, None])
         agent.observe([decision.id for decision in decisions], arms == labels)
-    agent.bandit.encoder = encoder
+    agent.bandit.parts.encoder.part = encoder
     agent.head = head
     agent.train()
     return agent

@@ -22,13 +22,14 @@ def aged(config: Config, encoder: TransformerEncoder, known: "Known", n: int) ->
     """An agent that has made `n` decisions and had their rewards, in batches to save time."""
     agent = NeuralLinear(sorted({label for _, label in known.tickets}), config, encoder=encoder)
     tickets = cycle(known.tickets)
-    agent.bandit.encoder = known  # behind the agent's back, or it would embed its samples again
+    # Behind the agent's back, or it would embed its samples again.
+    agent.bandit.parts.encoder.part = known
     for _ in range(n // 500):
         texts, labels = zip(*islice(tickets, 500), strict=True)
         decisions = agent.act(texts)
         rewards = [d.arm == label for d, label in zip(decisions, labels, strict=True)]
         agent.observe([d.id for d in decisions], rewards)
-    agent.bandit.encoder = encoder
+    agent.bandit.parts.encoder.part = encoder
     return agent
 
 

@@ -15,10 +15,9 @@ import torch
 from benchmarks.measure import show, side_by_side, study
 from benchmarks.plain import OnnxMiniLM, PlainEncoder
 from experiments.calvera.run import CALVERA_PYTHON, run_calvera
-from nlbandit import Config, NeuralLinear, load_stream, simulate
+from nlbandit import Bandit, Config, NeuralLinear, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.protocols import Encoder
-from nlbandit.trainer import Trainer
 
 CONFIG = Config.load("often_network", device="cpu")
 
@@ -57,7 +56,7 @@ def step() -> None:
     works = []
     gradients = []
     for encoder in (PlainEncoder(CONFIG), TransformerEncoder(CONFIG)):
-        trainer = Trainer(encoder, CONFIG.replace(max_steps=1), np.random.default_rng(0))
+        trainer = Bandit(["a", "b"], CONFIG.replace(max_steps=1), encoder=encoder).trainer
         trainer.outputs = dict(zip("ab", weights, strict=True))
         works.append(partial(trainer.fit, texts, targets, ["a", "b"], n_new=100))
         works[-1]()
@@ -132,7 +131,7 @@ def layers() -> None:
 def calvera(python: str, n_samples: int) -> None:
     theirs = run_calvera(python, "no_initial", per_round=1, lazy=False, n_samples=n_samples)
     stream = load_stream(Config.load("no_initial", n_samples=n_samples, device="cpu"))
-    ours = simulate(NeuralLinear(stream.arms, stream.config), stream)
+    ours = simulate(Bandit(stream.arms, stream.config), stream)
     regrets = f"Average regret {theirs.avg_regret:.3f} and {ours.avg_regret:.3f}."
     work = f"no_initial, {n_samples:,} reviews one at a time, against calvera"
     show(work, theirs.info["seconds"], ours.info["seconds"], regrets)
@@ -141,7 +140,7 @@ def calvera(python: str, n_samples: int) -> None:
 def often(n_samples: int) -> None:
     stream = load_stream(CONFIG.replace(n_samples=n_samples))
     plain, ours = (
-        simulate(NeuralLinear(stream.arms, CONFIG, encoder=kind(CONFIG)), stream)
+        simulate(Bandit(stream.arms, CONFIG, encoder=kind(CONFIG)), stream)
         for kind in (PlainEncoder, TransformerEncoder)
     )
     note = f"{(plain.steps.arm == ours.steps.arm).mean():.1%} of the choices are the same."

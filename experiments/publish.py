@@ -11,9 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from nlbandit import load_runs
-from nlbandit.files import write_whole
 from nlbandit.results import PACKED, record_path
-from nlbandit.results.report import write_report
+from nlbandit.study.report import write_report
+from nlbandit.support.files import write_whole
 
 
 def publish(source: Path, target: Path) -> None:

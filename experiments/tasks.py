@@ -16,7 +16,7 @@ import pooch
 
 from nlbandit import Config, load_stream
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
-from nlbandit.files import cache_folder
+from nlbandit.support.files import cache_folder
 
 # Chen, Jiang, Lin, Kwok and Zhang, "RouterDC" (NeurIPS 2024). The files state no licence, so they
 # are downloaded and never committed.

@@ -128,7 +128,10 @@ def regret(
         seeds = f"{len(group)} seeds" if len(group) > 1 else "one seed"
         ax.plot(curves.index, mean, label=f"{label} ({seeds})", linewidth=1.4, **style)
         if len(lines) <= MOST_BANDS:
+            # The curves alone decide the axes. With few seeds, the bands would flatten them.
+            limits = ax.dataLim.frozen()
             ax.fill_between(curves.index, low, high, color=style["color"], **_BAND)
+            ax.dataLim.set(limits)
     ax.set_xlabel("Texts seen")
     ax.set_ylabel(_curve_title(column, average, zero_or_one=seen <= {0, 1}))
     _legend(ax)

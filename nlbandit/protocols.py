@@ -1,6 +1,8 @@
-"""The few methods that a part of your own needs. No base class is involved."""
+"""What the parts pass to each other, and the few methods that a part of your own needs."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,6 +14,28 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Rewards = dict[str, float]  # by arm
+
+
+class Sample(NamedTuple):
+    """A text, and what is known of its rewards. Usually that is only the chosen arm's."""
+
+    text: str
+    rewards: Rewards
+    embedding: Floats  # under the encoder's present weights
+    turn: int = 0  # when it was decided, counted from 1. A warm start's order is not known.
+
+
+@dataclass
+class Phase:
+    """What one training phase did."""
+
+    after: int  # samples
+    losses: list[float]  # of each step's batch
+    window_loss: float  # after the last step
+    drift: float = math.nan  # how far the latest embeddings moved, as a share of their length
+    next_loss: float | None = None  # on the `n_next` rewards that came afterwards
+    n_next: int = 0
 
 
 class Belief(NamedTuple):
@@ -25,6 +49,12 @@ class Belief(NamedTuple):
     def among(self, allowed: Mask) -> "Belief":
         draws = None if self.draws is None else self.draws[:, allowed]
         return Belief(self.mean[allowed], self.sd[allowed], self.dof[allowed], draws)
+
+
+class Choice(NamedTuple):
+    arm: int
+    belief: Belief
+    chances: Floats | None = None  # each arm's. Thompson Sampling chooses without working them out.
 
 
 class Encoder(Protocol):

@@ -1,4 +1,4 @@
-"""When the encoder trains: a pure function of counts."""
+"""The schedule: when the encoder trains. The study's five strategies differ in this."""
 
 from dataclasses import dataclass
 
@@ -13,12 +13,17 @@ class PhaseSchedule:
     config: Config
 
     def due(self, n_samples: int, last_phase: int) -> bool:
+        """Whether to train after `n_samples` samples, the last phase having run at `last_phase`."""
         config = self.config
         if any(last_phase < count <= n_samples for count in config.train_at):
             return True
+
+        # The initial stage. Despite its name, `initial_train_steps` counts samples.
         next_initial = (last_phase // config.initial_train_every + 1) * config.initial_train_every
         if next_initial <= min(n_samples, config.initial_train_steps):
             return True
+
+        # Afterwards, a phase comes whenever enough samples are new.
         gap = config.min_samples_required_for_training
         if gap is None or n_samples <= config.initial_train_steps:
             return False

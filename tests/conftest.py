@@ -2,6 +2,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from contextlib import ExitStack
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pandas as pd
@@ -88,6 +92,21 @@ def start(tmp_path):
         if process.poll() is None:
             for each in [*process.children(recursive=True), process]:
                 each.kill()
+
+
+@pytest.fixture
+def serve():
+    """Serve a folder over HTTP on this machine. Returns its address."""
+    with ExitStack() as servers:
+
+        def serve(folder):
+            handler = partial(SimpleHTTPRequestHandler, directory=folder)
+            server = servers.enter_context(HTTPServer(("127.0.0.1", 0), handler))
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            servers.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}"
+
+        yield serve
 
 
 def pytest_collection_modifyitems(items):

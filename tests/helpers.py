@@ -3,8 +3,12 @@
 import zlib
 from pathlib import Path
 
+import nbformat
 import numpy as np
+import pandas as pd
 from pandas.testing import assert_frame_equal
+
+from nlbandit.results import Run
 
 ROOT = Path(__file__).parent.parent
 TOPICS = {
@@ -110,3 +114,29 @@ def run(bandit, reward, steps, n_topics=12, seed=0):
         earned.append(reward(step, topic, arm))
         bandit.update(text, arm, earned[-1])
     return np.array(earned, float)
+
+
+def run_seeds(config):
+    """The function of this name in `run.ipynb`."""
+    cells = nbformat.read(ROOT / "notebooks" / "run.ipynb", 4).cells
+    names = {}
+    for mark in ("import nlbandit", "def run_seeds"):
+        exec(next(cell.source for cell in cells if mark in cell.source), names)
+    return names["run_seeds"](config)
+
+
+def made_up(name, seed, regret, arms=("a",), stream="s"):
+    steps = pd.DataFrame({"step": range(1, len(arms) + 1), "arm": list(arms), "regret": regret})
+    steps["reward"] = 1 - steps.regret
+    info = {
+        "format": 1,
+        "parameters": {},
+        "data": {"stream": stream},
+        "seconds": seed,
+        "phases": [],
+    }
+    return Run(name, seed, steps, info)
+
+
+def runs_of(**regrets):
+    return [made_up(name, *pair) for name, values in regrets.items() for pair in enumerate(values)]

@@ -77,7 +77,7 @@ def test_reading_the_head_does_no_work_after_a_load_or_a_failed_call(tmp_path, m
     agent = NeuralLinear.load(tmp_path, encoder=Words())
     waiting = agent.act("late parcel")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Bandit, "tune", lambda _: 1 / 0)
+        patch.setattr(Bandit, "settle", lambda _: 1 / 0)
         agent.observe(waiting.id, 1)
     loaded = NeuralLinear.load(tmp_path, encoder=Words())
     monkeypatch.delattr(BayesianHead, "reset")

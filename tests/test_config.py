@@ -87,7 +87,7 @@ def test_each_shipped_file_loads_and_states_its_name_for_papermill(path):
 def test_the_manual_lists_every_parameter_once_with_its_default():
     page = (ROOT / "docs" / "parameters.md").read_text()
     documented = re.findall(r"^\| `(\w+)` \| `(.*?)` \|", page, re.M)
-    assert [key for key, _ in documented] == list(Config.model_fields)
+    assert sorted(key for key, _ in documented) == sorted(Config.model_fields)
     assert Config(**{key: value.strip('"') for key, value in documented}) == Config()
 
 

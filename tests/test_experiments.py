@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import torch
-from helpers import tickets
+from helpers import ARMS, tickets
 
 from experiments.networks import run as networks
 from experiments.readings import run as readings
+from nlbandit import Bandit
 from nlbandit.encoder import TransformerEncoder
 
 
@@ -30,10 +31,10 @@ def test_dropout_is_on_in_gradient_steps_alone_and_changes_nothing_else(frozen):
 
 
 def test_a_kept_adam_counts_its_steps_over_the_phases(training):
-    trainer = readings.KeptAdam(TransformerEncoder(training), training, np.random.default_rng(0))
-    trainer.start(["a"], head=None, width=16)
-    for _ in range(2):
-        trainer.fit(tickets(8)[0], np.arange(8.0)[:, None], ["a"], n_new=8)
+    bandit = Bandit(ARMS, training, trainer=readings.KeptAdam)
+    for text, label in zip(*tickets(40), strict=True):
+        bandit.update(text, label, 1)
+    trainer = bandit.trainer
     assert {int(state["step"]) for state in trainer.last.state.values()} == {6}
 
 

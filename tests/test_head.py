@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 from nlbandit import Config
-from nlbandit.head import BayesianHead
+from nlbandit.head import plain_posterior
+from nlbandit.parts.building import build
 
 KERNEL = {"kernel_degree": 3, "normalize": True}
 
@@ -22,7 +23,7 @@ def samples(n, width=5, n_arms=3, seed=0):
 
 
 def fitted(z, arms, rewards, priors=None, one_by_one=False, **values):
-    head = BayesianHead(Config(**values))
+    head = build("head", Config(**values))
     head.reset(np.zeros((3, z.shape[1])) if priors is None else priors)
     for rows in np.arange(len(z))[:, None] if one_by_one else [slice(None)]:
         head.update(z[rows], arms[rows], rewards[rows])
@@ -61,6 +62,17 @@ def test_closed_form_with_a_prior_mean(fade):
         variance = b / (1 + len(y) / 2) * np.diag(z @ np.linalg.inv(precision) @ z.T)
         assert_allclose(head.mean(z)[:, arm], 0.4 * trust + z @ mean)
         assert_allclose(head.spread(z)[0][:, arm] ** 2, variance)
+
+
+@given(st.integers(0, 10**6), st.integers(0, 40), st.floats(1e-3, 1e3))
+def test_the_square_root_form_gives_the_plain_equations(seed, n, eps):
+    z, arms, rewards = samples(n, seed=seed)
+    head = fitted(z, arms, rewards, eps=eps, noise_a0=3, noise_b0=0.5)
+    for arm, block in enumerate(head.blocks):
+        plain = plain_posterior(z[arms == arm], rewards[arms == arm], head.config)
+        found = block.precision, block.weights, block.a, block.sqrt_b**2
+        for value, expected in zip(found, plain, strict=True):
+            assert_allclose(value, expected, atol=1e-8)
 
 
 def test_an_unset_prior_reward_is_the_chance_of_guessing_right():

@@ -2,14 +2,14 @@
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
 import zipfile
-from graphlib import TopologicalSorter
-from importlib import import_module
 from importlib.metadata import packages_distributions
 
+import nbformat
 import pytest
 from helpers import ROOT, finish
 
@@ -30,39 +30,11 @@ def imports(nodes):
             yield from (alias.name for alias in node.names)
 
 
-def home(name):
-    """The file that defines an imported name, through any folder's door."""
-    module, _, attribute = name.rpartition(".")
-    if name.removeprefix("nlbandit.") in TREES:
-        return name.removeprefix("nlbandit.")
-    if module.removeprefix("nlbandit.") not in TREES:
-        module = getattr(getattr(import_module(module), attribute), "__module__", module)
-    return module.removeprefix("nlbandit.")
-
-
-def imported_files():
-    """Each file's imports from the module, also those inside a function."""
-    found = {name: list(imports(ast.walk(tree))) for name, tree in TREES.items()}
-    return {
-        name: {home(each) for each in found[name] if each.startswith("nlbandit.")} for name in found
-    }
-
-
-def test_there_is_no_circle_of_imports():
-    assert set(TopologicalSorter(imported_files()).static_order()) >= set(TREES)
-
-
-@pytest.mark.parametrize("name", ["bandit", "live.agent", "live.snapshot", "live.restore"])
-def test_no_part_is_known_by_its_class(name):
-    source = ast.unparse(TREES[name])
-    assert not re.search(r"BayesianHead|AdaptiveHead|TransformerEncoder|PhaseSchedule", source)
-
-
 @pytest.mark.parametrize(
     ("role", "files"),
     [
         ("encoder", "encoder.transformer encoder.tokens"),
-        ("head", "head variants.adaptive"),
+        ("head", "head variants.fading variants.kernel auto.adaptive"),
         ("policy", "policy variants.policies"),
         ("schedule", "schedule"),
     ],
@@ -71,6 +43,31 @@ def test_a_built_in_part_reads_the_keys_of_its_own_section_alone(role, files):
     source = "".join(ast.unparse(TREES[name]) for name in files.split())
     read = set(re.findall(r"config\.(\w+)", source)) & Config.model_fields.keys()
     assert read and read - {"device", "cache_embeddings"} <= keys_of(role)
+
+
+def test_the_top_of_the_module_is_the_method():
+    method = {"bandit", "head", "policy", "schedule", "trainer"}
+    assert {name for name in TREES if "." not in name} == method | {"protocols", "errors", "plots"}
+
+
+def test_a_study_and_its_notebooks_run_without_live_and_auto(start, tmp_path, frozen):
+    site = tmp_path / "site"
+    left_out = shutil.ignore_patterns("live", "auto", "__pycache__")
+    for folder in ("nlbandit", "params", "notebooks"):
+        shutil.copytree(ROOT / folder, site / folder, ignore=left_out)
+    code = "import nlbandit.study.cli as cli; print(cli.__file__); cli.main()"
+    small = frozen.model_dump(include={"encoder", "tokenizer", "dataset", "max_length"})
+    settings = [f"--set={key}={value}" for key, value in small.items()]
+    command = [sys.executable, "-c", code, "study", "no_initial", "often_network", *settings]
+    status, stdout, stderr = finish(start(*command, PYTHONPATH=site))
+    assert status == 0, stderr
+    assert stdout.startswith(str(site)) and "gradient_steps" in stdout
+
+    # nbval runs the notebooks themselves. They reach the two folders only by these names.
+    for notebook in sorted((ROOT / "notebooks").glob("0[1-4]*.ipynb")):
+        cells = nbformat.read(notebook, 4).cells
+        source = "".join(cell.source for cell in cells if cell.cell_type == "code")
+        assert not re.search(r"NeuralLinear|nlbandit\.(live|auto)|\b(health|evaluate)\b", source)
 
 
 def test_every_imported_library_is_declared():

@@ -4,7 +4,7 @@ from helpers import play, tickets
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from nlbandit.variants.quadrature import winning_chances
+from nlbandit.support.quadrature import winning_chances
 
 
 def test_two_normal_arms_have_the_textbook_chance():

@@ -11,6 +11,7 @@ from helpers import ROOT, finish
 from experiments.networks import run as networks
 from experiments.readings import run as readings
 from nlbandit import Config, compare, load_runs, load_stream, summarize
+from nlbandit.config.experiments import experiment
 from nlbandit.results.stats import by_name, interval
 
 STUDIES = sorted(path.parent.name for path in (ROOT / "figures").glob("*/steps.parquet"))
@@ -31,6 +32,11 @@ def shipped_config(name, **resolved):
     return Config.load(strategy, name=name, **readings.READINGS[reading], **resolved)
 
 
+def is_as_stored(config, stored):
+    values = config.filled_from(stored).model_dump(mode="json")
+    return experiment(values, parts={}) == experiment(stored, parts={})
+
+
 @pytest.fixture(scope="module")
 def runs():
     return {study: load_runs(ROOT / "figures" / study) for study in STUDIES}
@@ -46,7 +52,7 @@ def test_the_tables_follow_from_the_runs_and_the_runs_from_the_shipped_files(run
         assert (stored["split"], len(run.steps)) == ("report", 5000)
         if "rival" not in stored:
             resolved = {key: stored[key] for key in ("dataset", "split", "n_samples")}
-            assert shipped_config(run.name, **resolved).differences(stored) == []
+            assert is_as_stored(shipped_config(run.name, **resolved), stored)
 
 
 def test_published_rewards_follow_from_the_real_labels(runs):

@@ -144,8 +144,8 @@ def test_the_output_can_start_as_the_heads_mean(training, loss):
     config = training.replace(output_from_head=True, loss=loss, prior_reward=0.4)
     agent = NeuralLinear(ARMS, config)
     agent.learn(*log(), train=False)
-    trainer, z = Trainer(agent.encoder, config, generator(0, "training")), agent.embed(log(5)[0])
-    trainer.start(ARMS, agent.head, width=16)
+    trainer, z = agent.trainer, agent.embed(log(5)[0])
+    trainer.start(ARMS, agent.head, z, rewards=None)
     scores = np.c_[z, np.ones(5)] @ np.array([trainer.outputs[arm] for arm in ARMS]).T
     # The logistic function's tangent at 0 is 1/2 + score/4.
     assert_allclose(scores if loss == "mse" else 0.5 + scores / 4, agent.head.mean(z), atol=1e-9)
@@ -163,9 +163,10 @@ def test_more_threads_do_not_put_more_tokens_into_a_pass_that_trains(frozen, mon
     assert sizes == [5, 5, 2]
 
 
-def test_without_warm_start_each_phase_begins_at_the_pretrained_weights(training):
+def test_without_warm_start_each_phase_begins_at_the_pretrained_weights(training, monkeypatch):
     agent = trained(training.replace(warm_start=False))
-    agent.bandit.trainer.start(ARMS, agent.head, width=16)
+    monkeypatch.setattr(Trainer, "fit", lambda *_: [1.0])
+    agent.train(force=True)
     assert_array_equal(agent.embed("late"), NeuralLinear(ARMS, training).embed("late"))
 
 
@@ -180,7 +181,7 @@ def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training
 
 
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, MemoryError])
-@pytest.mark.parametrize("step", ["loss", "rebuild"])
+@pytest.mark.parametrize("step", ["evaluate", "rebuild"])
 def test_an_interrupted_phase_leaves_the_bandit_as_it_was(training, interruption, step):
     def stop_once(*_):
         delattr(owner, step)
@@ -190,11 +191,13 @@ def test_an_interrupted_phase_leaves_the_bandit_as_it_was(training, interruption
     for each in (bandit, twin):
         for text, label in zip(*tickets(8), strict=True):
             each.update(text, label, 1)
-    owner = bandit.trainer if step == "loss" else bandit
+    owner = bandit.trainer if step == "evaluate" else bandit
     setattr(owner, step, stop_once)
     with pytest.raises(interruption):
         bandit.train()
-    assert_array_equal(bandit.means(bandit.embed(["late"])[0]), twin.means(twin.embed(["late"])[0]))
+    assert_array_equal(
+        bandit.head.mean(bandit.embed(["late"])), twin.head.mean(twin.embed(["late"]))
+    )
     assert bandit.train().losses == twin.train().losses
 
 
@@ -203,7 +206,7 @@ def test_an_agent_keeps_the_reward_whose_phase_ran_out_of_memory(training, monke
         raise MemoryError
 
     agent = NeuralLinear.open(tmp_path, ARMS, training)
-    monkeypatch.setattr(Trainer, "loss", no_memory)
+    monkeypatch.setattr(Trainer, "evaluate", no_memory)
     with pytest.raises(MemoryError):
         play(agent, *tickets(20))
     assert agent.history().reward.count() == 20

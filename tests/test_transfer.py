@@ -1,17 +1,22 @@
 """The study of two encoders on three tasks, in `experiments/transfer` and `figures/transfer`."""
 
+import os
+from pathlib import Path
+
+import matplotlib
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import ARMS, ROOT, tickets
 
+from experiments.transfer import loss
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
 from experiments.transfer.run import TASKS, schedules
-from nlbandit import Bandit, load_runs, summarize
+from nlbandit import Bandit, Config, load_runs, summarize
 from nlbandit.results.stats import by_name
 
 
-@pytest.mark.filterwarnings("ignore:.*LastLayer")
 def test_keeping_the_frozen_layers_output_trains_as_the_built_in_encoder_does(training):
     config = training.replace(trainable_layers=1, pooling="mean", normalize=True)
     texts, labels = tickets(20)
@@ -45,7 +50,37 @@ def test_the_published_runs_are_paired_and_have_the_tuned_settings(task):
         assert {run.seed: run.info["data"]["stream"] for run in group} == streams
         parameters = group[0].info["parameters"]
         planned = config.replace(dataset=parameters["dataset"], split="report")
-        assert planned.differences(parameters) == []
+        assert planned == Config(**parameters).replace(seed=planned.seed)
         for run in group:
             steps = sum(len(phase["losses"]) for phase in run.info["phases"])
             assert steps == (0 if config.name.endswith("never") else 90)
+
+
+@pytest.mark.skipif("NLBANDIT_DATA" not in os.environ, reason="the server needs a copy to serve")
+def test_notebook_4b_downloads_banking77_and_replays_a_run(serve, tmp_path, monkeypatch, capsys):
+    address = serve(Path(os.environ["NLBANDIT_DATA"], "banking77"))
+    monkeypatch.delenv("NLBANDIT_DATA")
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
+    monkeypatch.chdir(ROOT / "notebooks")
+    cells = [cell.source for cell in nbformat.read("04b_transfer.ipynb", 4).cells]
+    code = [source for source in cells if "load_runs(f" in source or "replay =" in source]
+    for file, says in [("moved.csv", "was skipped"), ("train.csv", "the same choices")]:
+        monkeypatch.setattr("nlbandit.data.sources.BANKING77_URL", f"{address}/{file}")
+        with matplotlib.rc_context():
+            exec("\n".join(code), {})
+        assert says in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("task", loss.TASKS)
+def test_the_runs_with_the_softmax_loss_differ_from_their_twins_only_in_its_settings(task):
+    twins = by_name(load_runs(ROOT / "figures/transfer" / task))
+    groups = by_name(load_runs(ROOT / "figures/transfer" / f"{task}_softmax"))
+    for config in loss.tuned(task):
+        pairs = zip(groups[config.name], twins[config.name.removesuffix("_softmax")], strict=True)
+        for run, twin in pairs:
+            assert run.info["data"]["stream"] == twin.info["data"]["stream"]
+            own = {"name": config.name, "trainer": config.trainer}
+            expected = Config(**twin.info["parameters"] | own)
+            assert Config(**run.info["parameters"]) == expected.replace(
+                learning_rate=config.learning_rate
+            )

@@ -16,8 +16,8 @@ import pandas as pd
 from experiments import tasks
 from experiments.any_reward import run as any_reward
 from nlbandit import Config, NeuralLinear, load_runs, simulate
-from nlbandit.config import parts
 from nlbandit.encoder import CachedEncoder
+from nlbandit.parts import building
 from nlbandit.results import Run, record_path
 
 SHORT = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64", "tools"]
@@ -33,7 +33,7 @@ def encoder(preset: str, source: str) -> CachedEncoder:
     """It embeds the texts of all seeds' streams, each once."""
     streams = [tasks.stream(source, seed) for seed in range(SEEDS[source])]
     texts = list(dict.fromkeys(text for stream in streams for text in stream.texts))
-    return CachedEncoder(parts.build("encoder", Config.load(preset)), texts)
+    return CachedEncoder(building.build("encoder", Config.load(preset)), texts)
 
 
 def encoder_of(preset: str, task: str) -> CachedEncoder:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from nlbandit import Config, NeuralLinear, load_stream, simulate
+from nlbandit import Bandit, Config, load_stream, simulate
 from nlbandit.protocols import Floats, Head
 from nlbandit.results import Run, record_path
 from nlbandit.trainer import Trainer
@@ -60,10 +60,10 @@ class Members:
 class MembersTrainer(Trainer):
     """To the trainer each member's arm is an arm of its own, with some of its rewards unknown."""
 
-    def start(self, arms: Sequence[str], head: Head, width: int) -> None:
+    def start(self, arms: Sequence[str], head: Head, embeddings: Floats, rewards: Floats) -> None:
         self.members: Any = head
-        self.columns = [f"{member}/{arm}" for member in range(self.members.size) for arm in arms]
-        super().start(self.columns, head, width)
+        self.columns = [arm + "'" * member for member in range(self.members.size) for arm in arms]
+        super().start(self.columns, head, embeddings, rewards)
 
     def fit(self, texts: Sequence[str], targets: Floats, arms: Sequence[str], n_new: int) -> Any:
         seen = np.array([self.members.sees(text) for text in texts])
@@ -73,16 +73,15 @@ class MembersTrainer(Trainer):
         self.members.weights = weights.reshape(self.members.size, len(arms), -1)
         return losses
 
-    def loss(self, embeddings: Floats, targets: Floats, arms: Sequence[str]) -> Floats:
-        return super().loss(embeddings, np.tile(targets, self.members.size), self.columns)
+    def evaluate(self, embeddings: Floats, targets: Floats, arms: Sequence[str]) -> Floats:
+        return super().evaluate(embeddings, np.tile(targets, self.members.size), self.columns)
 
 
 def play(name: str, seed: int, **overrides: Any) -> Run:
     config = Config.load(RARELY, name=name, seed=seed, **overrides)
     stream = load_stream(config)
-    agent = NeuralLinear(stream.arms, config, head=Members(seed, **BASELINES[name]))
-    agent.bandit.trainer = MembersTrainer(agent.encoder, config, agent.bandit.trainer.rng)
-    return simulate(agent, stream)
+    head = Members(seed, **BASELINES[name])
+    return simulate(Bandit(stream.arms, config, head=head, trainer=MembersTrainer), stream)
 
 
 def main() -> None:

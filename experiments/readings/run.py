@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from nlbandit import Config, NeuralLinear, load_stream, simulate
+from nlbandit import Bandit, Config, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import Run, record_path
 from nlbandit.trainer import Trainer
@@ -84,10 +84,8 @@ def play(strategy: str, reading: str, seed: int, **overrides: Any) -> Run:
     stream = load_stream(config)
     torch.manual_seed(seed)  # dropout draws from torch's global generator
     encoder = WithDropout(config) if reading == "dropout" else None
-    agent = NeuralLinear(stream.arms, config, encoder=encoder)
-    if reading == "kept_adam":
-        agent.bandit.trainer = KeptAdam(agent.encoder, config, agent.bandit.trainer.rng)
-    return simulate(agent, stream)
+    trainer = KeptAdam if reading == "kept_adam" else None
+    return simulate(Bandit(stream.arms, config, encoder=encoder, trainer=trainer), stream)
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ A stopped command resumes.
 """
 
 import argparse
-import warnings
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -20,10 +19,10 @@ import pandas as pd
 
 from experiments.tasks import TEAMS, regrouped
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
-from nlbandit import Config, NeuralLinear, load_stream, simulate
+from nlbandit import Bandit, Config, NeuralLinear, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.results.runs import Run, read_run, record_path
-from nlbandit.study.sweep import run_seeds
+from nlbandit.study.sweep import Sweep
 
 HERE = Path(__file__).parent
 TASKS = ["imdb", "topics", "teams"]
@@ -86,11 +85,7 @@ def run_minilm(config: Config) -> Run:
     stream = load_stream(config)
     frozen = frozen_layers()
     frozen.read(stream.texts)
-    with warnings.catch_warnings():
-        # The agent cannot know that FrozenLayers has read the encoder's keys.
-        warnings.filterwarnings("ignore", ".*LastLayer")
-        agent = NeuralLinear(stream.arms, config, encoder=LastLayer(frozen))
-    run = simulate(agent, stream)
+    run = simulate(Bandit(stream.arms, config, encoder=LastLayer(frozen)), stream)
     charge = sum(frozen.cpu_seconds[text] for text in stream.texts)
     for key in ("seconds", "cpu_seconds"):
         run.info[key] = round(run.info[key] + charge, 3)
@@ -98,9 +93,18 @@ def run_minilm(config: Config) -> Run:
     return run
 
 
+def run_whole(config: Config) -> Run:
+    sweep = Sweep(config)
+    kind = NeuralLinear if config.needs_live_agent else Bandit
+    for seed in sweep.to_do():
+        stream = sweep.stream(seed)
+        sweep.save(simulate(kind(stream.arms, config, seed, **sweep.shared_parts), stream))
+    return sweep.runs()[0]
+
+
 def play(config: Config) -> float:
     """Run one seed, or read it if it is finished. Returns its average regret."""
-    run = run_minilm(config) if config.trainable_layers else run_seeds(config)[0]
+    run = run_minilm(config) if config.trainable_layers else run_whole(config)
     print(config.out, run, f"{run.info['cpu_seconds']:.0f} s of CPU", flush=True)
     return run.avg_regret
 

@@ -1,5 +1,6 @@
-"""The keys of a run, parameter files and presets, and the parts that a config names."""
+"""The keys of a run, their checks, and parameter files."""
 
-from nlbandit.config.keys import Config, generator, keys_of
+from nlbandit.config.config import Config, generator
+from nlbandit.config.keys import keys_of
 
 __all__ = ["Config", "generator", "keys_of"]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from nlbandit.config.keys import DEFAULTS
 from nlbandit.config.paramfiles import PARTS
 
 # These say where and how many, not what: runs that differ only in them are the same experiment.
@@ -14,8 +15,12 @@ DIGEST = re.compile(r"scrypt:[0-9a-f]{32}")
 
 
 def experiment(parameters: Mapping[str, Any], parts: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that count, from all parameters and the records of the parts not stock."""
-    values = {key: value for key, value in parameters.items() if key not in BOOKKEEPING}
+    """The settings that count, from the parameters and the records of the parts not stock.
+
+    A key that is newer than a stored run or agent counts as having had its default.
+    """
+    every_key = {**DEFAULTS, **parameters}
+    values = {key: every_key[key] for key in every_key if key not in BOOKKEEPING}
     for role in PARTS:  # it does not matter where a part's file lies
         values[role] = re.sub(r".*[/\\]", "", values[role])
     for role, part in parts.items():

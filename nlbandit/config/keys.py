@@ -1,50 +1,27 @@
-"""Every parameter of a run, checked before any work starts."""
+"""Every key and its default, in a section for the part that reads it.
 
-import os
-import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, get_args
+The defaults are the original study's `no_initial`. `docs/parameters.md` explains each key.
+"""
 
-import numpy as np
-import yaml
+from typing import Annotated, Literal
+
 from pydantic import (
     BaseModel,
-    ConfigDict,
     Field,
     JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
 )
-
-from nlbandit.config import experiments
-from nlbandit.config.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
-from nlbandit.errors import BanditError, suggest, warn
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Options = dict[str, JsonValue]
-Purpose = Literal["stream", "exploration", "training", "noise", "parts"]
 
 
-def generator(seed: int, purpose: Purpose) -> np.random.Generator:
-    """One seed gives separate generators, so that training more never changes the stream."""
-    key = (get_args(Purpose).index(purpose),)
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+class Run(BaseModel):
+    """Where the results go, and how many there are."""
 
-
-class Config(BaseModel):
-    """The defaults are the original study's `no_initial`. `docs/parameters.md` explains each."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
-    )
-
-    # Run
     preset: str | None = None  # None again once its keys are filled in
     name: str = "no_initial"
     out: str = "figures/local"
@@ -53,8 +30,12 @@ class Config(BaseModel):
     n_seeds: int = Field(default=1, ge=1, le=10_000)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     cache_embeddings: bool = False
+    live: bool = False
 
-    # Stream
+
+class Stream(BaseModel):
+    """The texts that a simulated agent sees, and the feedback that it gets."""
+
     dataset: str = "imdb"
     text_column: str | None = None
     label_column: str | None = None
@@ -67,11 +48,17 @@ class Config(BaseModel):
     click_if_wrong: Share = 0.0
     corrections: Share = 0.0
 
-    # Arms
+
+class Arms(BaseModel):
+    """What the agent is told of its arms."""
+
     descriptions: str = ""
     one_right_arm: bool = False
 
-    # Encoder
+
+class Encoder(BaseModel):
+    """From a text to its embedding."""
+
     encoder: str = "google/bert_uncased_L-2_H-128_A-2"
     tokenizer: str | None = None
     max_length: int = Field(default=256, ge=3)
@@ -87,7 +74,10 @@ class Config(BaseModel):
     trainable_layers: PositiveInt | None = None
     extra_encoders: dict[str, Options] = Field(default_factory=dict)
 
-    # Head
+
+class Head(BaseModel):
+    """From an embedding to a belief about each arm's reward."""
+
     head: str = "bayesian"
     head_options: Options = Field(default_factory=dict)
     eps: PositiveFloat = 1.0
@@ -100,12 +90,18 @@ class Config(BaseModel):
     max_support: PositiveInt = 256
     half_life: float | None = Field(default=None, ge=1)
 
-    # Policy
+
+class Policy(BaseModel):
+    """From beliefs to a choice."""
+
     policy: str = "thompson"
     policy_options: Options = Field(default_factory=dict)
     exploration_scale: NonNegativeFloat = 1.0
 
-    # Schedule
+
+class Schedule(BaseModel):
+    """When the encoder trains."""
+
     schedule: str = "phases"
     schedule_options: Options = Field(default_factory=dict)
     initial_train_steps: NonNegativeInt = 0
@@ -114,7 +110,12 @@ class Config(BaseModel):
     train_growth: NonNegativeFloat = 0.0
     train_at: tuple[int, ...] = ()
 
-    # Trainer
+
+class Trainer(BaseModel):
+    """How the encoder trains."""
+
+    trainer: str = "adam"
+    trainer_options: Options = Field(default_factory=dict)
     max_steps: PositiveInt | None = None
     passes: PositiveFloat | None = None
     window_size: PositiveInt | None = 1024
@@ -129,146 +130,15 @@ class Config(BaseModel):
     loss: Literal["mse", "log"] = "mse"
     output_from_head: bool = False
 
-    def __init__(self, /, **values: Any) -> None:
-        try:
-            super().__init__(**with_preset(values))
-        except ValidationError as error:
-            raise BanditError(" ".join(_explain(problem) for problem in error.errors())) from None
 
-    def __hash__(self) -> int:
-        return hash((self.name, self.seed))  # pydantic's own would fail on the options
+class Keys(Trainer, Schedule, Policy, Head, Encoder, Arms, Stream, Run):
+    """All sections. pydantic lists the last one's keys first."""
 
-    @field_validator("*", mode="before")
-    @classmethod
-    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
-        field = cls.model_fields[str(info.field_name)]
-        if isinstance(value, bool) and field.annotation not in (bool, bool | None):
-            raise ValueError("it is not a switch, so true or false means nothing")
-        # papermill hands over `null` and `None` as strings.
-        if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
-            if type(None) in get_args(field.annotation):
-                return None
-            default = field.get_default(call_default_factory=True)
-            if default in ("", (), {}):
-                return default
-        if isinstance(value, str) and info.field_name == "train_at":
-            return value.strip("[]").replace(",", " ").split()
-        try:
-            if isinstance(value, str) and info.field_name == "reward_columns":
-                return parse(value if value[:1] == "[" else f"[{value}]")
-            if isinstance(value, str) and field.default_factory:
-                return parse(value, typed=True)
-        except yaml.YAMLError:
-            raise ValueError("write a list as [a, b], and options as {key: value}") from None
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-    @field_validator("name")
-    @classmethod
-    def _safe_as_a_folder(cls, name: str) -> str:
-        if not re.fullmatch(r"\w[\w.+-]{0,199}", name):
-            raise ValueError("it names a folder, so use letters, digits, and _ . + - after those")
-        return name
-
-    @field_validator(*PARTS)
-    @classmethod
-    def _names_a_part(cls, part: str, info: ValidationInfo) -> str:
-        names = PARTS[str(info.field_name)]
-        if part not in names and not own_part(part):
-            listed = ", ".join(map(repr, names))
-            raise ValueError(f"use {listed}, or your own as file.py:Class.{suggest(part, names)}")
-        return part
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.trains and not (self.max_steps or self.passes):
-            raise ValueError("the schedule has training phases, so set max_steps or passes")
-        if self.trains and self.cache_embeddings:
-            raise ValueError("cache_embeddings needs a frozen encoder, and this schedule trains")
-        if self.trains and self.extra_encoders:
-            raise ValueError("extra_encoders are frozen, and this schedule trains")
-        if self.dtype == "int8" and self.trains:
-            raise ValueError("dtype int8 needs a frozen encoder, and this schedule trains")
-        if self.dtype == "int8" and self.device not in ("auto", "cpu"):
-            raise ValueError("dtype int8 runs on the CPU, so device must be cpu or auto")
-        if (self.start_weight or self.end_weight) and self.pooling in ("cls", None):
-            raise ValueError("start_weight and end_weight need pooling: mean")
-        if self.output_from_head and self.kernel_degree > 1:
-            raise ValueError("output_from_head needs a linear head, so kernel_degree must be 1")
-        if self.kernel_degree > 1 and not self.normalize:
-            raise ValueError("a kernel_degree above 1 needs normalize: true")
-        if any(":" not in line for line in self.descriptions.splitlines() if line.strip()):
-            raise ValueError("each line of descriptions must have the form 'arm: description'")
-        if min(self.train_at, default=1) < 1:
-            raise ValueError("train_at counts samples from 1")
-        return self
-
-    @classmethod
-    def load(cls, source: str | os.PathLike[str], /, **overrides: Any) -> Self:
-        """Read a parameter file, given by its path or by a shipped name, then apply overrides."""
-        return cls(**override(read_params(source), overrides))
-
-    def replace(self, **changes: Any) -> Self:
-        """A checked copy with some values changed."""
-        return type(self)(**override(self.model_dump(exclude_unset=True), changes))
-
-    @property
-    def trains(self) -> bool:
-        """Whether the schedule has any training phase."""
-        initial = self.initial_train_steps >= self.initial_train_every
-        later = self.min_samples_required_for_training or self.train_at
-        return bool(initial or later or own_part(self.schedule))
-
-    def describe(self, arm: str) -> str:
-        """An arm's line in `descriptions`, or else its name read as words."""
-        start = f"{arm}:"
-        lines = [line.strip() for line in self.descriptions.splitlines()]
-        rests = [
-            line[len(start) :] for line in lines if line.casefold().startswith(start.casefold())
-        ]
-        # "llama3:70b: A large model" describes the arm llama3:70b, and not the arm llama3.
-        own = [rest.strip() for rest in rests if rest.startswith(" ") or ": " not in rest]
-        return min(own, key=lambda rest: rest.count(":"), default=arm.replace("_", " "))
-
-    def warn_of_unused_descriptions(self, arms: list[str]) -> None:
-        """A misspelt name in `descriptions` would leave its arm with no description."""
-        starts = tuple(f"{arm}:".casefold() for arm in arms)
-        for line in map(str.strip, self.descriptions.splitlines()):
-            if line and not line.casefold().startswith(starts):
-                name = line.partition(":")[0]
-                warn(f"The description of {name!r} matches no arm.{suggest(name, arms)}")
-
-    def filled_from(self, values: Mapping[str, Any]) -> Self:
-        """A copy with these values for the keys that this config leaves to the encoder's model."""
-        left_open = [
-            key for key in ("pooling", "normalize", "prefix") if getattr(self, key) is None
-        ]
-        if self.pooling == "own_or_mean":
-            left_open.append("pooling")
-        return self.model_copy(update={key: values[key] for key in left_open if key in values})
-
-    def differences(self, stored: Mapping[str, Any]) -> list[str]:
-        """How a stored run's parameters differ from these. Keys it lacks count as defaults."""
-        was = experiments.experiment(Config().model_dump(mode="json") | dict(stored), parts={})
-        now = experiments.experiment(self.filled_from(stored).model_dump(mode="json"), parts={})
-        return list(experiments.differences(was, now).values())
+DEFAULTS = Keys().model_dump(mode="json")
 
 
 def keys_of(role: str) -> set[str]:
-    """The keys that a built-in part reads: its section of `Config`, which starts with its role."""
-    keys = list(Config.model_fields)
-    starts = ["encoder", "head", "policy", "schedule", "max_steps"]
-    next_start = starts[starts.index(role) + 1]
-    return set(keys[keys.index(role) : keys.index(next_start)])
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    reason = problem["msg"].removeprefix("Value error, ")
-    if not problem["loc"]:
-        return f"Bad parameters: {reason}."
-    key = str(problem["loc"][0])
-    if key in ("epsilon", "gamma"):
-        return f"Unknown parameter '{key}'. It is a policy's: set policy_options to {{{key}: ...}}."
-    if problem["type"] == "extra_forbidden":
-        return f"Unknown parameter '{key}'.{suggest(key, Config.model_fields)}"
-    stop = "" if reason.endswith((".", "?")) else "."
-    return f"Bad value {problem['input']!r} for {key}: {reason[0].lower()}{reason[1:]}{stop}"
+    """The keys in one section, such as "head"."""
+    sections = {section.__name__.lower(): section for section in Keys.__bases__}
+    return set(sections[role].model_fields)  # type: ignore[attr-defined]

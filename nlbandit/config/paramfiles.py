@@ -15,6 +15,7 @@ PARTS = {
     "head": ("bayesian", "adaptive", "blend"),
     "policy": ("thompson", "greedy", "ucb", "epsilon_greedy", "squarecb"),
     "schedule": ("phases",),
+    "trainer": ("adam",),
 }
 
 
@@ -130,13 +131,6 @@ def _number_or_boolean(text: str) -> Any:
         with suppress(ValueError):
             return number(text)
     return {"true": True, "false": False}.get(text.lower(), text)
-
-
-def params_files(source: str | os.PathLike[str]) -> list[Path]:
-    """The files that an argument of the command means: a folder's, or else just one."""
-    # A result folder often bears its strategy's name. It has no such files, so it hides nothing.
-    in_folder = params_in(Path(source)) or params_in(shipped("params") / source)
-    return in_folder or [find_params(source)]
 
 
 def find_params(source: str | os.PathLike[str], folder: Path = Path()) -> Path:

@@ -1,6 +1,5 @@
 """A source in, a stream out."""
 
-from nlbandit.data.rewards import unpacked
 from nlbandit.data.sources import DATA_KEYS, Dataset, load_dataset
 from nlbandit.data.stream import Stream, draw_stream, load_stream
 
@@ -11,5 +10,4 @@ __all__ = [
     "draw_stream",
     "load_dataset",
     "load_stream",
-    "unpacked",
 ]

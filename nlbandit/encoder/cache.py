@@ -12,8 +12,8 @@ import numpy as np
 from nlbandit.config import keys_of
 from nlbandit.encoder.identity import digest
 from nlbandit.encoder.int8 import ARITHMETIC
-from nlbandit.files import cache_folder, write_whole
 from nlbandit.protocols import Floats
+from nlbandit.support.files import cache_folder, write_whole
 
 BLOCK = 512
 
@@ -28,6 +28,7 @@ class CachedEncoder:
 
     def __init__(self, encoder: Any, texts: Sequence[str]) -> None:
         self._encoder = encoder
+        self.config = encoder.config
         self.device = encoder.device
         self.views = getattr(encoder, "views", None)
         settings = encoder.config.model_dump_json(include=keys_of("encoder"))

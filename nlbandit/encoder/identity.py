@@ -3,11 +3,13 @@
 import math
 import re
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from nlbandit.config import Config, keys_of
 from nlbandit.encoder.folder import VOCABULARY, content, download_settings, files, weights
 from nlbandit.errors import BanditError, suggest
-from nlbandit.files import sha256
+from nlbandit.support.files import sha256
 
 MAIN = "main"
 WORDS = "words"
@@ -37,6 +39,15 @@ def transformer_configs(config: Config) -> dict[str, Config]:
             changes.pop("scale", None)
             configs[name] = config.replace(**changes)
     return configs
+
+
+def saved_in(folder: Path, config: Config) -> dict[str, Any]:
+    """The keys that make a config's encoders load from the folder in which they were saved."""
+    extras = {
+        name: keys if name == WORDS else keys | {"encoder": str(folder / name), "tokenizer": None}
+        for name, keys in config.extra_encoders.items()
+    }
+    return {"encoder": str(folder), "tokenizer": None, "extra_encoders": extras}
 
 
 def _check(name: str, keys: dict) -> None:

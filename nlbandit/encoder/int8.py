@@ -20,7 +20,7 @@ from nlbandit.encoder import bert
 from nlbandit.encoder.pretrained import LOADING, first_line, plain_states
 from nlbandit.encoder.tokens import Ids
 from nlbandit.errors import BanditError
-from nlbandit.files import cache_folder, write_whole
+from nlbandit.support.files import cache_folder, write_whole
 
 ARITHMETIC = "onnx-int8-2"  # part of the caches' keys: change it with anything that moves a result
 # Unless this is set before its import, ONNX Runtime reports its use to Microsoft (its Privacy.md).

@@ -1,13 +1,13 @@
 """The agent that the study simulates and that a user deploys.
 
-A reward goes from `observe` through `_record` and `_learn` to `Bandit.learn`, and on to the head.
+A reward goes from `observe` into the log. `refit.py` then passes it to `Bandit.learn`.
 """
 
 import os
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
@@ -16,22 +16,8 @@ from typing import Any, Self, overload
 import numpy as np
 import pandas as pd
 
-from nlbandit.bandit import Bandit, Sample
-from nlbandit.checks import (
-    Arms,
-    Id,
-    as_arms,
-    as_config,
-    as_ids,
-    as_list,
-    as_rewards,
-    as_texts,
-    known_arms,
-    refuse_look_alike_arms,
-    same_length,
-)
-from nlbandit.config import Config, parts
-from nlbandit.encoder import boilerplate
+from nlbandit.bandit import Bandit
+from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
 from nlbandit.live import (
     choices,
@@ -44,21 +30,30 @@ from nlbandit.live import (
     restore,
     scale,
     silence,
-    snapshot,
     storage,
+    weights,
 )
 from nlbandit.live.choices import Allowed, Costs
 from nlbandit.live.database import Entry, Lesson, compact
-from nlbandit.live.feedback import Rewards
+from nlbandit.live.inputs import Id, as_ids, same_length
 from nlbandit.live.log import Decision, Log
-from nlbandit.live.look_alikes import LookAlikes
+from nlbandit.live.refit import Fit
 from nlbandit.live.transactions import Calls, atomic, commit
-from nlbandit.protocols import Floats
-from nlbandit.trainer import Phase
+from nlbandit.parts.checked.assembly import CheckedParts
+from nlbandit.protocols import Floats, Phase, Rewards, Sample
+from nlbandit.support.inputs import (
+    Arms,
+    as_arms,
+    as_config,
+    as_list,
+    as_rewards,
+    as_texts,
+    first_arms,
+    known_arms,
+    refuse_look_alike_arms,
+)
 
 DEFAULT_PRESET = "auto"
-LOOKAHEAD = 1000  # the most texts that `prefetch` embeds at once
-BLIND_LOOKAHEAD = 64  # and the most if a phase may come at any time
 
 Folder = str | os.PathLike[str]
 Reward = float | Mapping[str, float] | None
@@ -80,7 +75,7 @@ class NeuralLinear:
     """A `Bandit` for service: decisions have ids, rewards may come late, and all can be stored.
 
     `arms` are names, or a dict of name: description. `config` defaults to the preset "auto", and
-    `seed` to the config's. `own` takes a `head`, `policy`, `schedule` or `encoder` of your own.
+    `seed` to the config's. `own` takes parts of your own, as `Bandit` does.
     `bandit` is there to be read: teach it only through the agent, which keeps the log.
     The agent is safe to share among threads.
     """
@@ -90,33 +85,35 @@ class NeuralLinear:
     head = _part("head")
     policy = _part("policy")
     schedule = _part("schedule")
+    trainer = _part("trainer")
 
     def __init__(
         self, arms: Arms, config: Config | str | None = None, seed: int | None = None, **own: Any
     ) -> None:
         config = as_config(DEFAULT_PRESET if config is None else config)
-        records = parts.identify(config, own)  # as they were given, before any use
-        bandit = Bandit(arms, config, seed, **own)
+        seed = config.seed if seed is None else config.replace(seed=seed).seed
+        descriptions = first_arms(arms, config)
+        parts = CheckedParts.new(config, seed, own)
         log = Log()
         log.set(
             config=config.model_dump(mode="json"),
-            seed=bandit.seed,
-            parts=records,
+            seed=seed,
+            parts=parts.records,
             parts_get_seeds=True,
             encoder=storage.new_encoder_name(),
-            arms=bandit.descriptions,
-            anchors=bandit.anchors,
-            exploration=bandit.rng.bit_generator.state,
+            arms=descriptions,
+            anchors=list(descriptions.values()),
+            exploration=generator(seed, "exploration").bit_generator.state,
         )
-        snapshot.store_embeddings(bandit, log)
-        self._start(bandit, log)
+        weights.describe(parts, log)
+        self._start(Fit(parts, log))
 
-    def _start(self, bandit: Bandit, log: Log) -> Self:
-        self.bandit = bandit
-        self._log = log
+    def _start(self, fit: Fit) -> Self:
+        self.bandit: Bandit = fit.bandit
+        self._fit = fit
+        self._log = fit.log
         self._calls = Calls()
         self._folder_lock = ExitStack()
-        self._look_alikes = LookAlikes()
         return self
 
     # Deciding
@@ -149,8 +146,8 @@ class NeuralLinear:
             precision = choices.as_number(precision, "precision")
         requests = deciding.new_requests(log, ids, texts, allowed)
         self._assume_silent_rewards()
-        embeddings = self._embed_new([request.text for request in requests])
-        new = deciding.decide(self.bandit, log, requests, embeddings, prices, precision)
+        embeddings = self._fit.embed([request.text for request in requests])
+        new = deciding.decide(self._fit, requests, embeddings, prices, precision)
         decisions = [log.decision(new.get(id) or log.find(id)) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
 
@@ -184,7 +181,7 @@ class NeuralLinear:
             if value is None and revise:
                 log.withdraw(entry._replace(pending=entry.pending or bool(entry.samples)))
                 continue
-            rewards = feedback.by_arm(self.bandit, log, entry, value)
+            rewards = feedback.by_arm(self._fit.parts, log, entry, value)
             if feedback.is_news(log, entry, rewards, revise):
                 self._record_reward(entry, embedding, rewards)
         self._digest(train)
@@ -233,10 +230,10 @@ class NeuralLinear:
         rewards = as_rewards(rewards, self.config)
         arms = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=arms, rewards=rewards)
-        embeddings = self._embed_new(texts)
+        embeddings = self._embed_taught(texts)
         for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
-            implied = self.bandit.implied_rewards(arm, reward)
-            self._learn(Lesson(None, text, implied, embedding, heard=reward))
+            implied = feedback.implied(self._fit.parts, self._log, arm, reward)
+            self._add(Lesson(0, text, implied, embedding, heard=reward))
         self._digest(train)
 
     @atomic
@@ -245,42 +242,35 @@ class NeuralLinear:
         texts = as_texts(texts)
         labels = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=labels)
-        embeddings = self._embed_new(texts)
+        embeddings = self._embed_taught(texts)
         # The rivals depend on what was learned before, so a file sorted by label must be shuffled.
         # Sorting by a checksum does that, and gives the same order however the file was sorted.
         checksums = [zlib.crc32(text.encode()) for text in texts]
         for row in np.argsort(checksums, kind="stable"):
-            rewards = feedback.of_label(self.bandit, self._log, embeddings[row], labels[row])
-            self._learn(Lesson(None, texts[row], rewards, embeddings[row], is_verdict=True))
+            rewards = feedback.of_label(self._fit.parts, self._log, embeddings[row], labels[row])
+            self._add(Lesson(0, texts[row], rewards, embeddings[row], is_verdict=True))
+            self._fit.refit()
         self._digest(train)
 
     @atomic
     def train(self, force: bool = False) -> Phase | None:
         """Do what `train=False` held back. With `force`, run a training phase in any case."""
-        snapshot.tune(self.bandit, self._log)
-        with snapshot.storing_memory(self.schedule, self._log):
-            is_due = force or self.bandit.due()
-        if not is_due:
-            return None
-        try:
-            return snapshot.train(self.bandit, self._log)
-        except Exception:  # the phase has undone itself, and the rewards that came before it stay
-            commit(self._log)
-            raise
+        self._fit.settle()
+        return self._fit.train() if force or self._fit.due() else None
 
     def _record_reward(
         self, entry: Entry, embedding: Floats, rewards: Rewards, assumed: str | None = None
     ) -> None:
         reward = rewards.get(entry.arm)
         if reward is not None:
-            rewards = self.bandit.implied_rewards(entry.arm, reward) | rewards
+            rewards = feedback.implied(self._fit.parts, self._log, entry.arm, reward) | rewards
         heard = None if assumed == "silence" else reward
-        lesson = Lesson(None, entry.text, rewards, embedding, heard)
+        lesson = Lesson(0, entry.text, rewards, embedding, heard)
         self._record(entry._replace(reward=reward, right_arm=None), [lesson], assumed)
 
     def _record_corrections(self, entries: list[Entry]) -> None:
         for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
-            lessons = feedback.of_correction(self.bandit, self._log, entry, embedding)
+            lessons = feedback.of_correction(self._fit.parts, self._log, entry, embedding)
             self._record(entry._replace(reward=lessons[0].rewards[entry.arm]), lessons)
 
     def _record(self, entry: Entry, lessons: list[Lesson], assumed: str | None = None) -> None:
@@ -288,44 +278,34 @@ class NeuralLinear:
         log = self._log
         keys = []
         for lesson, earlier in zip(lessons, log.lessons_of(entry), strict=False):
-            log.put_lesson(lesson, key=earlier.key)
-            if lesson.rewards != earlier.rewards:
-                log.revisions.append((earlier.key or 0, lesson.rewards))
+            log.put_lesson(lesson, key=earlier.key, turn=entry.key)
             keys.append(earlier.key)
         log.drop_lessons(entry.samples[len(keys) :])
-        keys += [self._learn(lesson, entry.key) for lesson in lessons[len(keys) :]]
+        keys += [self._add(lesson, entry.key) for lesson in lessons[len(keys) :]]
         if entry.assumed or not entry.samples:  # a revision keeps the first reward's delay
             entry = entry._replace(delay=log.state["decided"] - entry.key)
         is_waiting = assumed == "silence"
         log.put_entry(entry, samples=keys, embedding=None, pending=is_waiting, assumed=assumed)
 
-    def _learn(self, lesson: Lesson, turn: int = 0) -> int:
-        """Add a sample to the log and to the bandit. Returns its key."""
-        log = self._log
-        if hasattr(self.schedule, "watch"):  # it must see the errors of a head that fits the log
-            snapshot.refit_if_stale(self.bandit, log)
-        key = log.count("sampled")
-        sample = Sample(lesson.text, lesson.rewards, compact(lesson.embedding), turn)
-        log.put_lesson(lesson, key=key, embedding=sample.embedding)
-        if not log.is_stale:  # otherwise the refit will find it in the log
-            with snapshot.storing_memory(self.schedule, log):
-                self.bandit.learn(sample)
-        snapshot.judge_last_phase(self.bandit, log, sample)
+    def _add(self, lesson: Lesson, turn: int = 0) -> int:
+        """Add a sample to the log. Returns its key."""
+        key = self._log.count("sampled")
+        self._log.put_lesson(lesson, key=key, embedding=compact(lesson.embedding), turn=turn)
         return key
 
     def _assume_silent_rewards(self) -> None:
         reward, entries = silence.silent_decisions(self._log)
         for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
             self._record_reward(entry, embedding, {entry.arm: reward}, assumed="silence")
+        self._fit.refit()
 
     def _digest(self, train: bool) -> None:
         """What follows any change to the rewards."""
         log = self._log
         scale.follow_rewards(log)
         silence.withdraw_if_refuted(log)
-        if log.is_stale or log.revisions:  # the confidence rests on rewards that have changed
+        if self._fit.refit():  # the confidence rests on rewards that have changed
             log.set(confidence=None, calibration_due=None)
-        snapshot.refit_if_stale(self.bandit, log)
         if train:
             self.train()
 
@@ -343,7 +323,7 @@ class NeuralLinear:
         asked = as_arms(arms, self.config, known=present)
         refuse_look_alike_arms(asked.keys() - present.keys(), asked.keys() & present.keys())
         if list(asked.items()) != list(present.items()):
-            edits.set_arms(self.bandit, self._log, asked)
+            edits.set_arms(self._fit.parts, self._log, asked)
 
     @atomic
     def add_arm(self, name: str, description: str | None = None) -> None:
@@ -367,7 +347,7 @@ class NeuralLinear:
             return
         if new not in self.arms:
             refuse_look_alike_arms([new], set(self.arms) - {old})
-        edits.rename(self.bandit, self._log, old, new)
+        edits.rename(self._fit.parts, self._log, old, new)
         # A choice that was corrected from one of two merged arms to the other is now right.
         self._record_corrections(self._log.entries("right_arm = arm AND arm = ?", new))
         self._digest(train=False)
@@ -384,25 +364,19 @@ class NeuralLinear:
         n_tunings = len(self.tunings)
         dropped = edits.forget(self._log, as_ids(ids, False), set(as_texts(texts, False)))
         self._digest(train=False)
-        if len(self.tunings) < n_tunings and self.bandit.settings:
-            snapshot.store_tuning(self.bandit, self._log)
-        self.bandit.held = {}
-        self._look_alikes = LookAlikes()
-        if hasattr(self.encoder, "forget"):
-            self.encoder.forget(list(dropped))
+        if len(self.tunings) < n_tunings and self._fit.parts.head.settings:
+            self._fit.store_tuning()
+        self._fit.parts.encoder.forget(list(dropped))
 
     @atomic
     def _replace(self, role: str, part: Any) -> None:
         encoder = self.encoder
         if role == "config":
-            replacing.replace_config(self.bandit, self._log, as_config(part))
+            replacing.replace_config(self._fit, as_config(part))
         elif part is not encoder or role != "encoder":
-            replacing.replace_parts(self.bandit, self._log, {role: part})
-        snapshot.tune(self.bandit, self._log)
-        if self.encoder is encoder:
-            return
-        self._look_alikes = LookAlikes()
-        if self._folder:
+            replacing.replace_part(self._fit, role, part)
+        self._fit.settle()
+        if self._folder and self.encoder is not encoder:
             storage.write_encoder(self._folder, self._log, self._storable_encoder())
             commit(self._log)
             storage.tidy(self._folder, self._log)
@@ -448,7 +422,7 @@ class NeuralLinear:
     ) -> pd.DataFrame:
         """A row per text and arm: the expected reward, its sd, and the chance of being picked."""
         texts = as_texts(texts, ordered=False)
-        return deciding.predict(self.bandit, self._log, texts, allowed, costs)
+        return deciding.predict(self._fit, texts, allowed, costs)
 
     @atomic
     def explain(self, id: Id, n: int = 5) -> pd.DataFrame:
@@ -461,34 +435,17 @@ class NeuralLinear:
     @atomic
     def embed(self, texts: str | Iterable[str]) -> Floats:
         """One row per text, as the head sees it."""
-        return self.bandit.embed(as_texts(texts))
+        return self._fit.embed(as_texts(texts))
 
-    @atomic
-    def prefetch(self, texts: Sequence[str]) -> int:
-        """Embed in bulk the first of these coming texts, up to the next phase. Returns how many."""
-        if hasattr(self.schedule, "watch"):  # nobody knows when its next phase is
-            count = BLIND_LOOKAHEAD
-        else:
-            counts = range(1, min(len(texts), LOOKAHEAD))
-            count = next((ahead for ahead in counts if self.bandit.due(ahead)), LOOKAHEAD)
-        coming = as_texts(texts[:count])
-        if self.config.trains and hasattr(self.encoder, "keep"):
-            self.encoder.keep(coming)
-        return len(self.bandit.hold(coming, latest=coming))
-
-    def _embed_new(self, texts: list[str]) -> Floats:
-        # Rewards may come late or never, so boilerplate is looked for in the decisions too.
-        latest = "SELECT text FROM entries ORDER BY key DESC LIMIT ?"
-        decided = [text for (text,) in self._log.database.run(latest, boilerplate.RECENT)]
-        embeddings = self.bandit.embed(texts, latest=[*reversed(decided), *texts])
-        self._look_alikes.check(texts, embeddings)
-        return embeddings
+    def _embed_taught(self, texts: list[str]) -> Floats:
+        """Texts that are about to be learned from may show boilerplate that no earlier one did."""
+        return self._fit.embed(texts, coming=[Sample(text, {}, np.empty(0)) for text in texts])
 
     def _embeddings_of(self, entries: list[Entry]) -> list[Floats]:
         """Those that the log holds are not made again."""
         stored = [self._log.embedding(entry) for entry in entries]
         missing = [entry.text for entry, row in zip(entries, stored, strict=True) if row is None]
-        fresh = iter(self.bandit.embed(missing))
+        fresh = iter(self._fit.embed(missing))
         return [next(fresh) if row is None else row for row in stored]
 
     # Storing
@@ -512,7 +469,7 @@ class NeuralLinear:
             held.enter_context(storage.only_writer(path))
             if arms is None or storage.holds_agent(path):
                 request = restore.Request(arms, config, seed)
-                agent = cls.__new__(cls)._start(*restore.restore(path, own, device, request))
+                agent = cls.__new__(cls)._start(restore.restore(path, own, device, request))
             else:
                 config = as_config(config or DEFAULT_PRESET)
                 agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
@@ -525,7 +482,7 @@ class NeuralLinear:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
         with storage.taking_turns(Path(folder)):
             stored = restore.restore(Path(folder), own, device, restore.Request())
-        return cls.__new__(cls)._start(*stored)
+        return cls.__new__(cls)._start(stored)
 
     @atomic
     def save(self, folder: Folder) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from nlbandit.protocols import Floats
-from nlbandit.variants.wild import Fence
+from nlbandit.support.wild import Fence
 
 FURTHEST = 4  # standard deviations, beyond which nothing is extrapolated
 NEWTON_STEPS = 12

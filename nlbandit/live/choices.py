@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nlbandit.bandit import Bandit
-from nlbandit.checks import as_list, as_rewards, known_arms, same_length
 from nlbandit.errors import BanditError
 from nlbandit.live.database import Entry
+from nlbandit.live.inputs import same_length
 from nlbandit.live.log import Log
-from nlbandit.policy import Thompson, checked_chances, checked_draw, draws_scores, pick
-from nlbandit.protocols import Belief, Floats, Mask, Policy
-from nlbandit.variants.quadrature import winning_chances
+from nlbandit.parts.checked.assembly import CheckedParts
+from nlbandit.protocols import Belief, Floats, Mask
+from nlbandit.support.inputs import as_list, as_rewards, known_arms
 
-DRAWS = 2000  # draws from which the chances of an own `draw` are counted
 TRIAL = 20  # rewards, after which a new arm's discount has halved
 
 Allowed = Iterable[str] | Iterable[Iterable[str] | None] | None
@@ -65,19 +63,19 @@ def prices_of(costs: Costs, log: Log) -> Floats:
     return np.array([prices[arm] for arm in log.state["arms"]])
 
 
-def charged(bandit: Bandit, log: Log, prices: Floats) -> Floats:
+def charged(parts: CheckedParts, log: Log, prices: Floats) -> Floats:
     """The prices that a choice goes by. An arm that has hardly been tried gets a discount.
 
     A head explores by how much the rewards vary, which may be far less than a price. Without the
     discount it would never learn that a dear arm is worth its price.
     """
-    if not (np.ptp(prices) and getattr(bandit.policy, "needs_sd", True)):
+    if not (np.ptp(prices) and parts.policy.needs_sd):
         return prices
     # No arm is worth a price above the largest reward, so such a price still keeps it out.
-    largest_reward = np.abs(log.state["scale"]).max() if bandit.samples else 0
+    largest_reward = np.abs(log.state["scale"]).max() if parts.head.samples else 0
     surcharges = prices - prices.min()
     discounts = np.where(surcharges < largest_reward, surcharges, 0)
-    counts = np.array(list(map(len, bandit.rewarded)))
+    counts = np.array(list(map(len, parts.head.by_arm.values())))
     return prices - discounts * 0.5 ** (counts / TRIAL)
 
 
@@ -100,31 +98,11 @@ def check_repeat(log: Log, earlier: Entry, text: str, allowed: Iterable[str] | N
         raise BanditError(f"The id {earlier.id!r} is taken by a decision with other allowed arms.")
 
 
-def choose(policy: Policy, belief: Belief, n_samples: int, uniforms: Floats) -> tuple[int, float]:
-    """The arm that `Bandit.choose` would pick with these uniforms, and the chance that it had."""
-    arm, chances = pick(policy, belief, n_samples, uniforms)
-    if chances is None:
-        chances = chances_of(policy, belief, n_samples)
-    return arm, float(chances[arm])
-
-
-def chances_of(policy: Policy, belief: Belief, n_samples: int) -> Floats:
-    if not draws_scores(policy, belief):
-        return checked_chances(policy, belief, n_samples)
-    if type(policy).draw is Thompson.draw:
-        return winning_chances(belief.mean, *policy.student_t(belief))
-    # A subclass draws in its own way, which no formula describes.
-    n_arms = len(belief.mean)
-    trials = np.random.default_rng(0).random((DRAWS, n_arms))
-    wins = np.bincount([checked_draw(policy, belief, row) for row in trials], minlength=n_arms)
-    return (wins + 1 / n_arms) / (DRAWS + 1)  # an arm that never won here may still be drawn
-
-
-def chance_table(bandit: Bandit, beliefs: Sequence[Belief], masks: Sequence[Mask]) -> Floats:
+def chance_table(parts: CheckedParts, beliefs: Sequence[Belief], masks: Sequence[Mask]) -> Floats:
     """The policy's chance of picking each arm, (texts, arms)."""
     table = np.zeros(np.shape(masks))
     for row, belief, mask in zip(table, beliefs, masks, strict=True):
-        row[mask] = chances_of(bandit.policy, belief.among(mask), len(bandit.samples))
+        row[mask] = parts.policy.chances(belief.among(mask), len(parts.head.samples))
     return table
 
 

@@ -4,11 +4,10 @@ import json
 
 import numpy as np
 
-from nlbandit.bandit import Bandit
 from nlbandit.live.calibration import Calibration
 from nlbandit.live.log import Log
 from nlbandit.live.silence import UNANSWERED, patience
-from nlbandit.protocols import Floats
+from nlbandit.protocols import Floats, Sample
 
 FEWEST = 20  # rewarded decisions, below which there is no confidence
 WINDOW = 1000  # the latest ones, since an agent that learns outgrows its old record
@@ -16,9 +15,9 @@ LONGEST_GAP = 50  # samples between two fits
 NEIGHBOURS = 100  # the arm's latest texts, with which a new one is compared
 
 
-def familiarity(bandit: Bandit, arm: int, embedding: Floats) -> float:
-    """The cosine similarity to the closest of the texts that this arm has lately learned from."""
-    known = [bandit.samples[row].embedding for row in bandit.rewarded[arm][-NEIGHBOURS:]]
+def familiarity(learned: list[Sample], embedding: Floats) -> float:
+    """The cosine similarity to the closest of the texts that an arm has lately learned from."""
+    known = [sample.embedding for sample in learned[-NEIGHBOURS:]]
     return float(cosines(np.array(known), embedding).max()) if known else 0.0
 
 

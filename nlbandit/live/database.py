@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nlbandit.checks import Id
 from nlbandit.errors import AgentFailed
+from nlbandit.live.inputs import Id
 
 Array = NDArray[Any]
 WAIT = 30  # seconds, for another connection's lock
@@ -49,12 +49,13 @@ class Entry(NamedTuple):
 class Lesson(NamedTuple):
     """A row of `samples`: a text, and the rewards that the head learns for it."""
 
-    key: int | None  # None until it is stored
+    key: int  # counts the samples. It is 0 until the lesson is stored.
     text: str
     rewards: dict[str, float]
     embedding: Array
     heard: float | None = None  # the real reward behind it, even if a correction has overruled that
     is_verdict: bool = False  # whether its rewards only say "right" or "wrong", as a label's do
+    turn: int = 0  # the key of its decision, or 0 for a warm start
 
 
 TABLES = {

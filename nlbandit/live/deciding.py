@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nlbandit.bandit import Bandit
-from nlbandit.checks import Id
+from nlbandit.config import generator
 from nlbandit.errors import BanditError, warn
 from nlbandit.live import choices, confidence
 from nlbandit.live.database import Entry, compact
+from nlbandit.live.inputs import Id
 from nlbandit.live.log import Log
+from nlbandit.live.refit import RECENT, Fit
 from nlbandit.protocols import Floats, Mask
 
 
@@ -42,13 +43,18 @@ def new_requests(
 
 
 def decide(
-    bandit: Bandit,
-    log: Log,
+    fit: Fit,
     requests: list[Request],
     embeddings: Floats,
     prices: Floats,
     precision: float | None,
 ) -> dict[Id, Entry]:
+    log = fit.log
+    parts = fit.parts
+    arms = fit.bandit.arms
+    n_samples = len(fit.bandit.samples)
+    # What is boilerplate shows only after some texts, so the first are embedded again later.
+    is_early = parts.config.strip_boilerplate and log.state["decided"] + n_samples < RECENT
     entries = {}
     calibration = confidence.calibration(log)
     if precision and calibration and precision > max(calibration.highest, 1):
@@ -56,20 +62,22 @@ def decide(
             f"No decision can be sure at precision={precision:g}. It is a mean reward, and the "
             f"highest of the latest rewards is {calibration.highest:g}."
         )
-    charged = choices.charged(bandit, log, prices)
-    beliefs = bandit.beliefs(embeddings)
-    bandit.rng.bit_generator.state = log.state["exploration"]
+    charged = choices.charged(parts, log, prices)
+    beliefs = parts.head.beliefs(embeddings, parts.policy)
+    rng = generator(parts.seed, "exploration")
+    rng.bit_generator.state = log.state["exploration"]
     for (id, text, allowed), embedding, belief in zip(requests, embeddings, beliefs, strict=True):
-        offer = list(compress(bandit.arms, allowed.tolist()))
+        offer = list(compress(arms, allowed.tolist()))
         net = choices.net_of(belief, charged).among(allowed)
-        uniforms = bandit.draw_uniforms()[allowed]
-        place, probability = choices.choose(bandit.policy, net, len(bandit.samples), uniforms)
-        position = np.flatnonzero(allowed)[place]
+        uniforms = rng.random(len(arms))[allowed]  # the same numbers as in `Bandit.choose`
+        choice = parts.policy.pick(net, n_samples, uniforms)
+        arm = offer[choice.arm]
+        position = arms.index(arm)
 
         other_means = belief.mean.tolist()
         mean = other_means.pop(position)
         lead = mean - max(other_means, default=mean)
-        familiarity = confidence.familiarity(bandit, position, embedding)
+        familiarity = confidence.familiarity(parts.head.by_arm[arm], embedding)
         evidence = confidence.evidence(log, mean, lead, familiarity)
         own_confidence = None
         is_sure = False
@@ -81,12 +89,12 @@ def decide(
             id=id,
             text=text,
             offer=log.offer_key(offer),
-            arm=offer[place],
-            probability=probability,
+            arm=arm,
+            probability=parts.policy.probability(choice, n_samples),
             time=time.time(),
             mean=mean,
             ranking=np.argsort((prices - belief.mean)[allowed], kind="stable").tolist(),
-            embedding=compact(embedding),
+            embedding=None if is_early else compact(embedding),
             lead=lead,
             confidence=own_confidence,
             sure=None if precision is None else is_sure,
@@ -96,18 +104,20 @@ def decide(
             evidence=evidence,
         )
         log.put_entry(entries[id])
-    log.set(exploration=bandit.rng.bit_generator.state)
+    log.set(exploration=rng.bit_generator.state)
     return entries
 
 
 def predict(
-    bandit: Bandit, log: Log, texts: list[str], allowed: choices.Allowed, costs: choices.Costs
+    fit: Fit, texts: list[str], allowed: choices.Allowed, costs: choices.Costs
 ) -> pd.DataFrame:
-    arms = bandit.arms
+    log = fit.log
+    parts = fit.parts
+    arms = fit.bandit.arms
     offers = choices.allowed_per_text(allowed, texts, arms)
     masks = [choices.mask_of(offer, arms) for offer in offers]
-    charged = choices.charged(bandit, log, choices.prices_of(costs, log))
-    beliefs = bandit.beliefs(bandit.embed(texts), with_sd=True)
+    charged = choices.charged(parts, log, choices.prices_of(costs, log))
+    beliefs = parts.head.beliefs(fit.embed(texts), parts.policy, with_sd=True)
     net = [choices.net_of(belief, charged) for belief in beliefs]
     return pd.DataFrame(
         {
@@ -115,6 +125,6 @@ def predict(
             "arm": arms * len(texts),
             "mean": np.ravel([belief.mean for belief in beliefs]),
             "sd": np.ravel([belief.sd for belief in beliefs]),
-            "probability": choices.chance_table(bandit, net, masks).ravel(),
+            "probability": choices.chance_table(parts, net, masks).ravel(),
         }
     )

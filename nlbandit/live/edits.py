@@ -1,12 +1,13 @@
 """Changes to what a log already holds: erasing, and arms that come, go or get a new name."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
-from nlbandit.bandit import Bandit
-from nlbandit.checks import Id
 from nlbandit.errors import BanditError
-from nlbandit.live.database import compact
+from nlbandit.live import weights
+from nlbandit.live.inputs import Id
 from nlbandit.live.log import Log
+from nlbandit.parts.checked.assembly import CheckedParts
 
 
 def forget(log: Log, ids: Collection[Id], texts: Collection[str]) -> set[str]:
@@ -19,7 +20,7 @@ def forget(log: Log, ids: Collection[Id], texts: Collection[str]) -> set[str]:
         if not (entries_of_text or lessons):
             raise BanditError(f"The agent holds no such text: {text!r:.60}.")
         entries += entries_of_text
-        keys |= {lesson.key or 0 for lesson in lessons}
+        keys |= {lesson.key for lesson in lessons}
     for entry in entries:
         keys.update(entry.samples)
         log.database.run("DELETE FROM entries WHERE key = ?", entry.key)
@@ -34,26 +35,18 @@ def forget(log: Log, ids: Collection[Id], texts: Collection[str]) -> set[str]:
     return dropped
 
 
-def set_arms(bandit: Bandit, log: Log, descriptions: dict[str, str]) -> None:
-    """Make these the arms. Only the descriptions that are new are embedded."""
+def set_arms(parts: CheckedParts, log: Log, descriptions: dict[str, str]) -> None:
+    """Make these the arms."""
     state = log.state
-    wanted = [*descriptions.values(), *state["anchors"]]
-    known = log.arrays("description/")
-    missing = [text for text in wanted if text not in known]
-    known |= zip(missing, map(compact, bandit.embed(missing)), strict=True)
-    log.set_arrays("description/", {text: known[text] for text in wanted})
-    if len(descriptions) != len(state["arms"]):
-        log.set(prior_reward=None)
     # After how many decisions an arm came tells whether a request that is sent again has changed.
     added = dict.fromkeys(descriptions.keys() - state["arms"].keys(), state["decided"])
     log.set(added=state.get("added", {}) | added)
     every_arm = log.every_arm()
     log.set(arms=descriptions, removed=[arm for arm in every_arm if arm not in descriptions])
-    bandit.descriptions = descriptions
-    log.is_stale = True
+    weights.describe(parts, log)
 
 
-def rename(bandit: Bandit, log: Log, old: str, new: str) -> None:
+def rename(parts: CheckedParts, log: Log, old: str, new: str) -> None:
     """If `new` is an arm already, it keeps its own description, and takes over the rest."""
 
     def name(arm: str | None) -> str | None:
@@ -61,7 +54,7 @@ def rename(bandit: Bandit, log: Log, old: str, new: str) -> None:
 
     arms = log.state["arms"]
     kept = [arm for arm in arms if arm != old or new not in arms]
-    set_arms(bandit, log, {new if arm == old else arm: arms[arm] for arm in kept})
+    set_arms(parts, log, {new if arm == old else arm: arms[arm] for arm in kept})
     removed = dict.fromkeys(map(name, log.state["removed"]))
     log.set(removed=[arm for arm in removed if arm not in log.state["arms"]])
     log.set(added=log.state["added"] | {new: log.state["decided"]})
@@ -85,7 +78,7 @@ def _drop_figures_from(log: Log, keys: Collection[int]) -> None:
     """A reward can be worked out from a tuning that read it, or from a loss on it."""
     ((first_place,),) = log.database.run("SELECT count(*) FROM samples WHERE key < ?", min(keys))
     log.set(tunings=[each for each in log.state["tunings"] if each["after"] <= first_place])
-    phases = log.database.select("phases")
-    n_earlier = sum(phase["after"] <= first_place for _, phase in phases)
-    for number, phase in phases[max(n_earlier - 1, 0) :]:
-        log.database.put("phases", [number, phase | {"next_loss": None, "n_next": 0}])
+    phases = log.phases()
+    n_earlier = sum(phase.after <= first_place for phase in phases)
+    for number in range(max(n_earlier - 1, 0), len(phases)):
+        log.put_phase(number, replace(phases[number], next_loss=None, n_next=0))

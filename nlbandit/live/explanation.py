@@ -11,7 +11,7 @@ COLUMNS = {"text": "str", "arm": "str", "reward": float, "similarity": float}
 
 
 def explain(log: Log, entry: Entry, embedding: Array, n: int) -> pd.DataFrame:
-    lessons = log.lessons("key <= ?", _last_known(log, entry))
+    lessons = log.lessons("key <= ?", entry.sampled)
     embeddings = np.array([lesson.embedding for lesson in lessons], float)
     similarities = cosines(embeddings.reshape(-1, len(embedding)), embedding)
     rows = []
@@ -20,11 +20,3 @@ def explain(log: Log, entry: Entry, embedding: Array, n: int) -> pd.DataFrame:
         arm = max(rewards, key=rewards.__getitem__)  # a label also teaches some wrong arms
         rows.append((lessons[place].text, arm, rewards[arm], similarities[place]))
     return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
-
-
-def _last_known(log: Log, entry: Entry) -> float:
-    if entry.sampled is not None:
-        return entry.sampled
-    # Formats 1 and 2 did not record it. Nothing counts that is known to have come later.
-    later = log.entries("key >= ?", entry.key)
-    return min((each.samples[0] for each in later if each.samples), default=np.inf) - 1

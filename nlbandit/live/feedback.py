@@ -5,26 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from nlbandit.bandit import Bandit
-from nlbandit.checks import as_rewards, known_arms
 from nlbandit.errors import BanditError
 from nlbandit.live.database import Entry, Lesson
 from nlbandit.live.log import Log
-from nlbandit.protocols import Floats
+from nlbandit.parts.checked.assembly import CheckedParts
+from nlbandit.protocols import Floats, Rewards
+from nlbandit.support.inputs import as_rewards, known_arms
 
 RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a kernel's support
 
-Rewards = dict[str, float]  # by arm
 
-
-def by_arm(bandit: Bandit, log: Log, entry: Entry, reward: Any) -> Rewards:
+def by_arm(parts: CheckedParts, log: Log, entry: Entry, reward: Any) -> Rewards:
     """What the caller has reported: one number for the chosen arm, or a dict for several arms."""
     if not isinstance(reward, Mapping):
-        return {entry.arm: as_rewards([reward], bandit.config)[0]}
+        return {entry.arm: as_rewards([reward], parts.config)[0]}
     if not reward:
         raise BanditError(f"The rewards for decision {entry.id!r} name no arm.")
     arms = known_arms(list(reward), log.every_arm())
-    return dict(zip(arms, as_rewards(list(reward.values()), bandit.config), strict=True))
+    return dict(zip(arms, as_rewards(list(reward.values()), parts.config), strict=True))
+
+
+def implied(parts: CheckedParts, log: Log, arm: str, reward: float) -> Rewards:
+    """What a reward teaches. A removed arm may have been the right one, but learns nothing."""
+    present = log.state["arms"]
+    if arm not in present:
+        return {arm: reward}
+    rewards = parts.implied_rewards(arm, reward, log.every_arm())
+    return {name: rewards[name] for name in rewards if name in present}
 
 
 def is_news(log: Log, entry: Entry, rewards: Rewards, revise: bool) -> bool:
@@ -44,24 +51,24 @@ def is_news(log: Log, entry: Entry, rewards: Rewards, revise: bool) -> bool:
     )
 
 
-def of_correction(bandit: Bandit, log: Log, entry: Entry, embedding: Floats) -> list[Lesson]:
+def of_correction(parts: CheckedParts, log: Log, entry: Entry, embedding: Floats) -> list[Lesson]:
     """The chosen arm's sample, and a second one if that leaves out the right arm."""
     bad, good = log.state["scale"]
     right_arm = str(entry.right_arm)
     overruled = log.lessons_of(entry)[0].heard if entry.samples else None
-    own = bandit.implied_rewards(entry.arm, good if entry.arm == right_arm else bad)
-    lessons = [Lesson(None, entry.text, own, embedding, overruled, is_verdict=True)]
+    own = implied(parts, log, entry.arm, good if entry.arm == right_arm else bad)
+    lessons = [Lesson(0, entry.text, own, embedding, overruled, is_verdict=True)]
     if right_arm not in own:
-        implied_rewards = bandit.implied_rewards(right_arm, good).items()
+        implied_rewards = implied(parts, log, right_arm, good).items()
         others = {arm: reward for arm, reward in implied_rewards if arm not in own}
-        lessons.append(Lesson(None, entry.text, others, embedding, is_verdict=True))
+        lessons.append(Lesson(0, entry.text, others, embedding, is_verdict=True))
     return lessons
 
 
-def of_label(bandit: Bandit, log: Log, embedding: Floats, label: str) -> Rewards:
+def of_label(parts: CheckedParts, log: Log, embedding: Floats, label: str) -> Rewards:
     """A good reward for the right arm, and a bad one for its closest rivals."""
     bad, good = log.state["scale"]
-    arms = bandit.arms
-    best_first = np.argsort(-bandit.means(embedding), kind="stable")
+    arms = parts.head.arms
+    best_first = np.argsort(-parts.head.means([embedding])[0], kind="stable")
     rivals = [arms[position] for position in best_first if arms[position] != label][:RIVALS]
     return dict.fromkeys(rivals, bad) | {label: good}

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
-from nlbandit.checks import Id
 from nlbandit.errors import BanditError, warn
 from nlbandit.live.database import Array, Database, Entry, Lesson
+from nlbandit.live.inputs import Id
+from nlbandit.protocols import Phase
 
 HISTORY = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
 HISTORY += ["confidence", "sure", "cost", "precision", "assumed"]
@@ -53,22 +54,22 @@ AS_STORED = {each.name for each in fields(Decision)} - {"allowed", "ranking", "r
 class Log:
     """All that an agent is, beyond its code.
 
-    `state` is a copy of the table of that name, for reading. `is_stale` says that the bandit no
-    longer fits the log, because something other than a new sample has changed. Samples that were
-    revised or dropped are listed in `revisions` instead, since a head may not need a rebuild then.
+    `state` is a copy of the table of that name, for reading. `written` says what may have changed
+    since `refit.py` last looked: it holds keys of samples, keys of the state, and names of tables.
     """
 
     def __init__(self, database: Database | None = None) -> None:
         self.database = database or Database()
         if database is None:
             self.database.create_tables()
-        self.is_stale = False
-        self.revisions: list[tuple[int, dict[str, float] | None]] = []  # key, and rewards or None
+        self.written: set[int | str] = set()
+        self._written_in_call: set[int | str] = set()
         self.undo: list[Callable[[], object]] = []  # what a rollback runs, last to first
         self._read_state()
 
     def begin(self) -> None:
-        self.undo = [partial(self._roll_back_tables, self.database.connection.total_changes)]
+        self._written_in_call = set()
+        self.undo = [self._roll_back_tables]
         self.database.run("BEGIN")
 
     def commit(self) -> None:
@@ -87,6 +88,7 @@ class Log:
     def set(self, **values: Any) -> None:
         """Change the state. None deletes a key."""
         for key, value in values.items():
+            self._note(key)
             if value is None:
                 self.state.pop(key, None)
                 self.database.run("DELETE FROM state WHERE key = ?", key)
@@ -120,7 +122,9 @@ class Log:
         return [lesson for key in entry.samples for lesson in self.lessons("key = ?", key)]
 
     def put_lesson(self, lesson: Lesson, **changes: Any) -> None:
-        self.database.put("samples", lesson._replace(**changes))
+        lesson = lesson._replace(**changes)
+        self._note(lesson.key)
+        self.database.put("samples", lesson)
 
     def drop_lessons(self, keys: Sequence[int]) -> None:
         if not keys:
@@ -129,8 +133,8 @@ class Log:
         trained_on = {key for (key,) in self.database.run(first_keys, self.state["last_phase"])}
         self.set(last_phase=len(trained_on.difference(keys)))
         for key in keys:
+            self._note(key)
             self.database.run("DELETE FROM samples WHERE key = ?", key)
-            self.revisions.append((key, None))
 
     def withdraw(self, entry: Entry) -> None:
         """Take back a decision's reward and any correction, as if none had come."""
@@ -165,11 +169,16 @@ class Log:
         return {key.removeprefix(prefix): array for key, array in rows}
 
     def set_arrays(self, prefix: str, arrays: dict[str, Array]) -> None:
+        self._note("arrays")
         self.database.run("DELETE FROM arrays WHERE key GLOB ?", f"{prefix}*")
         for key, array in arrays.items():
             self.database.put("arrays", [prefix + key, array])
 
-    def put_phase(self, number: int, phase: Any) -> None:
+    def phases(self) -> list[Phase]:
+        return [Phase(**phase) for _, phase in self.database.select("phases")]
+
+    def put_phase(self, number: int, phase: Phase) -> None:
+        self._note("phases")
         self.database.put("phases", [number, asdict(phase)])
 
     def fresh_ids(self, count: int) -> list[Id]:
@@ -228,12 +237,14 @@ class Log:
     def _read_state(self) -> None:
         self.state: dict[str, Any] = NEW_STATE | dict(self.database.select("state"))
 
-    def _roll_back_tables(self, earlier_changes: int) -> None:
-        connection = self.database.connection
-        if connection.in_transaction:
+    def _note(self, what: Any) -> None:
+        self.written.add(what)
+        self._written_in_call.add(what)
+
+    def _roll_back_tables(self) -> None:
+        if self.database.connection.in_transaction:
             self.database.run("ROLLBACK")
-        # The bandit may have learned what is now undone, and a head cannot take anything back.
-        self.is_stale |= connection.total_changes != earlier_changes
+        self.written |= self._written_in_call  # undoing is a change too
         self._read_state()
 
     def _scrub(self) -> None:

@@ -1,25 +1,24 @@
 """From a folder to a working bandit: which parts it takes, and whether they fit its log."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from nlbandit.bandit import Bandit
-from nlbandit.checks import Arms, as_arms, as_config
-from nlbandit.config import Config, parts
-from nlbandit.config.paramfiles import PARTS
-from nlbandit.encoder.views import saved_in
+from nlbandit.config import Config, experiments
+from nlbandit.config.paramfiles import PARTS, own_part
+from nlbandit.encoder.identity import saved_in
 from nlbandit.errors import BanditError
-from nlbandit.live import format1, formats, storage
+from nlbandit.live import formats, storage, weights
 from nlbandit.live.log import Log
+from nlbandit.live.refit import Fit
 from nlbandit.live.replacing import is_own
-from nlbandit.live.snapshot import as_arrays, refit_if_stale
-from nlbandit.trainer import Checkpoint, Trainer
+from nlbandit.parts import building
+from nlbandit.parts.checked import records
+from nlbandit.parts.checked.assembly import CheckedParts, as_given
+from nlbandit.support.inputs import Arms, as_arms, as_config
 
 PROBED = 500  # the latest texts, among which the longest is embedded again to check an encoder
 
@@ -32,12 +31,11 @@ class Request(NamedTuple):
     seed: int | None = None
 
 
-def restore(
-    folder: Path, own: Mapping[str, Any], device: str | None, request: Request
-) -> tuple[Bandit, Log]:
+def restore(folder: Path, own: Mapping[str, Any], device: str | None, request: Request) -> Fit:
     """`own` holds the parts that the caller has passed, by role."""
-    log, encoder_folder = formats.read(folder)
-    is_format_1 = storage.manifest(folder)["format"] == 1
+    stored = formats.read(folder)
+    log = stored.log
+    seed = log.state["seed"]
     config = Config(**log.state["config"])
     # "auto" improves from release to release, and an agent keeps the settings that it has stored.
     is_its_auto = request.config == config.name == "auto"
@@ -50,77 +48,53 @@ def restore(
     if device:
         config = config.replace(device=device)
 
-    given = {role: part for role, part in own.items() if part is not None}
-    built = {role: _build_again(role, log, config, request) for role in PARTS.keys() - given.keys()}
-    has_encoder = encoder_folder and (encoder_folder.exists() or not is_own(log, "encoder"))
-    if encoder_folder and has_encoder and (is_format_1 or "encoder" not in given):
-        if not is_format_1:  # whose hashes have been checked with its other files
-            with storage.errors(folder, "read"):
-                storage.verify(encoder_folder)
-        its_config = _with_keys(config, _stored_keys(log, "encoder"))
-        at_home = _with_keys(its_config, saved_in(encoder_folder, its_config))
-        built["encoder"] = parts.build("encoder", at_home)
-    elif "encoder" not in given:
-        raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")
-
-    _record_parts(log, config, given)
-    bandit = _bandit_without_samples(config, log.state["seed"], built | given)
-    if "schedule" in log.state and hasattr(bandit.schedule, "restore"):
-        bandit.schedule.restore(log.state["schedule"])
-    if is_format_1 and "encoder" in built and log.database.select("phases"):
-        weights = built["encoder"].model.state_dict()  # format 1 kept the trained weights there
-        log.set_arrays("model/", as_arrays(weights))
+    given = as_given(own, config, seed)
+    built = {role: _build_again(role, log, config, request) for role in PARTS if role not in given}
+    if "encoder" not in given:
+        built["encoder"] = _stored_encoder(stored, config)
+    # Own code may have been edited since it was stored, so its records are made anew.
+    kept = {role: log.state["parts"][role] for role in built if _stored_keys(log, role)}
+    log.set(parts=records.identify(config, given) | kept)
+    parts = CheckedParts(config, seed, built | given)
+    parts.records = log.state["parts"]
+    parts.schedule.resume(log.state.get("schedule"))
 
     with ExitStack() as on_error:  # a caller's encoder that does not fit is left as it was
-        if bandit.trainer:
-            on_error.callback(Checkpoint(bandit.trainer).restore)
-            _load_weights(bandit.trainer, log)
-        if is_format_1:
-            format1.embed(log, built.get("encoder", bandit.encoder).embed)
-        if "encoder" in given and not _embeds_as_logged(bandit, log):
-            raise BanditError(f"{format1.WRONG_ENCODER}: it embeds the same texts differently.")
+        if parts.trainer.can_train:
+            on_error.callback(parts.trainer.checkpoint())
+        stored.complete(parts)
+        weights.load(parts.trainer, log)
+        if "encoder" in given and not _embeds_as_logged(parts, log):
+            raise BanditError(f"{weights.WRONG_ENCODER}: it embeds the same texts differently.")
         on_error.pop_all()
-    log.is_stale = True
-    refit_if_stale(bandit, log)
-    return bandit, log
+    return Fit(parts, log)
 
 
-def _bandit_without_samples(config: Config, seed: int, built: dict[str, Any]) -> Bandit:
-    """Its arms are still to come from the log, which may hold some that a new bandit refuses."""
-    # Format 1 let an own schedule go without max_steps, which a new bandit would refuse too.
-    checked = built if config.max_steps or config.passes else built | {"schedule": None}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The description of")
-        bandit = Bandit(["any"], config, seed, **checked)
-    bandit.schedule = built["schedule"]
-    return bandit
-
-
-def _record_parts(log: Log, config: Config, given: Mapping[str, Any]) -> None:
-    """Own code may have been edited since it was stored, so its records are made anew."""
-    stored = log.state["parts"]
-    kept = {role: stored[role] for role in stored.keys() - given.keys() if _stored_keys(log, role)}
-    records = parts.identify(config, given) | kept
-    log.set(parts=records, encoder=log.state.get("encoder", storage.new_encoder_name()))
-    log.retire([])  # earlier releases kept large forgotten ids in clear
+def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
+    folder = stored.encoder_folder
+    if not folder or (is_own(stored.log, "encoder") and not folder.exists()):
+        raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")
+    with storage.errors(folder.parent, "read"):
+        stored.verify_encoder(folder)
+    its_config = _with_keys(config, _stored_keys(stored.log, "encoder"))
+    return building.build("encoder", _with_keys(its_config, saved_in(folder, its_config)))
 
 
 def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
-    """A head, policy or schedule that the caller has not passed."""
+    """A part, other than the encoder, that the caller has not passed."""
     keys = _stored_keys(log, role)
     if keys.get(role) in PARTS[role]:  # a built-in one, with a config of its own
-        return parts.build(role, _with_keys(config, keys))
-    named = parts.named_own_part(role, config)
+        return building.build(role, _with_keys(config, keys))
+    named = own_part(getattr(config, role))
     record = log.state["parts"].get(role)
     if not (named or record):
-        return parts.build(role, config)
-    # A record of format 1 has the role in place of the name.
-    is_the_named = named and (not record or record["name"] in (named[1], role))
+        return building.build(role, config)
+    is_the_named = named and (not record or record["name"] == named[1])
     was_replaced = role in log.state.get("replaced", [])
     # Only the caller's own config may name code to import, never the stored one.
     if request.config and is_the_named and not was_replaced:
         seed = log.state["seed"] if log.state.get("parts_get_seeds") else None
-        return parts.build(role, config, seed)
+        return building.build(role, config, seed)
     raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")
 
 
@@ -135,31 +109,18 @@ def _with_keys(config: Config, keys: dict[str, Any]) -> Config:
     return config.model_copy(update=keys | tuples)
 
 
-def _load_weights(trainer: Trainer, log: Log) -> None:
-    def tensors(prefix: str) -> dict[str, torch.Tensor]:
-        return {key: torch.tensor(array) for key, array in log.arrays(prefix).items()}
-
-    model = trainer.encoder.model
-    present = model.state_dict()
-    weights = tensors("model/")
-    if any(key not in present or present[key].shape != weights[key].shape for key in weights):
-        raise BanditError(f"{format1.WRONG_ENCODER}: the weights do not fit it.")
-    model.load_state_dict(weights, strict=False)
-    trainer.pretrained = tensors("pretrained/") or trainer.pretrained
-
-
-def _embeds_as_logged(bandit: Bandit, log: Log) -> bool:
+def _embeds_as_logged(parts: CheckedParts, log: Log) -> bool:
     """Embed a few of the log's texts again. The longest shows a change in `max_length`."""
     probes = dict(list(log.arrays("description/").items())[:3])
     lessons = log.lessons("key > ?", log.state["sampled"] - PROBED)
-    if lessons and not bandit.config.strip_boilerplate:  # the log does not say what was left out
+    if lessons and not parts.config.strip_boilerplate:  # the log does not say what was left out
         longest = max(lessons, key=lambda lesson: len(lesson.text))
         probes |= {lesson.text: lesson.embedding for lesson in (longest, lessons[-1])}
-    found = bandit.embed(list(probes))
+    found = parts.encoder.embed(list(probes), [])
     logged = np.array(list(probes.values()))
     if found.shape != logged.shape:
         return False
-    rounding = 2e-3 if bandit.config.dtype == "float32" else 0.1  # between machines
+    rounding = 2e-3 if parts.config.dtype == "float32" else 0.1  # between machines
     distances = np.linalg.norm(found - logged, axis=1)
     return bool((distances <= rounding * np.linalg.norm(logged, axis=1)).all())
 
@@ -169,7 +130,7 @@ def _check_request(folder: Path, log: Log, request: Request, config: Config) -> 
     seed = request.seed
     changes = []
     if request.config is not None:
-        changes += config.differences(stored["config"] | {"device": config.device})
+        changes += _changes_of_config(stored["config"], config)
         if seed is None and config.seed not in (stored["config"]["seed"], stored["seed"]):
             seed = config.seed
     if seed not in (None, stored["seed"]):
@@ -181,6 +142,12 @@ def _check_request(folder: Path, log: Log, request: Request, config: Config) -> 
             f"The agent in {folder} differs from the one you asked for: {'; '.join(changes)}. "
             "Open it without arms and config. You can then assign `agent.arms` or `agent.config`."
         )
+
+
+def _changes_of_config(stored: dict[str, Any], config: Config) -> list[str]:
+    was = experiments.experiment(stored | {"device": config.device}, parts={})
+    now = experiments.experiment(config.filled_from(stored).model_dump(mode="json"), parts={})
+    return list(experiments.differences(was, now).values())
 
 
 def _changes_of_arms(stored: dict[str, str], arms: Arms, config: Config) -> list[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nlbandit.live.log import Log
-from nlbandit.variants.wild import Fence, most_wild
+from nlbandit.support.wild import Fence, most_wild
 
 TOLERANCE = 0.1  # the share of the range by which an end must move before the scale follows
 
@@ -22,7 +22,6 @@ def follow_rewards(log: Log) -> None:
     for lesson in log.lessons("is_verdict"):
         rewards = {arm: good if r == old_good else bad for arm, r in lesson.rewards.items()}
         log.put_lesson(lesson, rewards=rewards)
-        log.is_stale = True
     for entry in log.entries("right_arm IS NOT NULL"):
         log.put_entry(entry, reward=good if entry.arm == entry.right_arm else bad)
 

@@ -15,11 +15,11 @@ from typing import Any
 from safetensors import SafetensorError
 
 from nlbandit.errors import AgentFailed, BanditError
-from nlbandit.files import lock, write_whole
 from nlbandit.live.database import Database, damaged
 from nlbandit.live.log import Log
+from nlbandit.support.files import lock, write_whole
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST = "agent.json"
 LOG = "log.sqlite"
 HASHES = "sha256.json"

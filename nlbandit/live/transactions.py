@@ -9,10 +9,9 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
-from nlbandit.bandit import Bandit
 from nlbandit.errors import AgentFailed, BanditError
 from nlbandit.live.log import Log
-from nlbandit.live.snapshot import refit_if_stale
+from nlbandit.live.refit import Fit
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 CTRL_C_DELAY = 0.05  # seconds
@@ -25,7 +24,7 @@ def atomic(method: Method) -> Method:
     def call(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             work = partial(method, agent, *args, **kwargs)
-            return agent._calls.run(work, agent.bandit, agent._log)
+            return agent._calls.run(work, agent._fit)
         finally:
             _swap_ctrl_c_handler(_press_ctrl_c_later, signal.default_int_handler)
 
@@ -41,7 +40,8 @@ class Calls:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Calls, ()  # a copy of an agent has a lock of its own
 
-    def run(self, work: Callable[[], Any], bandit: Bandit, log: Log) -> Any:
+    def run(self, work: Callable[[], Any], fit: Fit) -> Any:
+        log = fit.log
         if self._process != os.getpid():
             if log.database.path:
                 raise AgentFailed("An open agent cannot cross a fork. Open it in the child.")
@@ -53,18 +53,18 @@ class Calls:
                 self._in_call = True
                 log.roll_back()  # in case a fork or a second Ctrl-C has left a call half undone
                 log.begin()
-                refit_if_stale(bandit, log)
+                fit.refit()
                 result = work()
-                refit_if_stale(bandit, log)  # now, so that a head that fails undoes the call
+                fit.refit()  # now, so that a head that fails undoes the call
                 self._in_call = False
                 commit(log)
             except BaseException as error:
                 self._in_call = False
-                # Ctrl-C or a crash may have stopped the head in the middle of its own work.
-                log.is_stale |= not isinstance(error, BanditError)
+                if not isinstance(error, BanditError):  # Ctrl-C, or a crash
+                    fit.distrust()
                 with suppress(Exception):  # the first error is the one to report
                     log.roll_back()
-                    refit_if_stale(bandit, log)
+                    fit.refit()
                 raise
         return result
 

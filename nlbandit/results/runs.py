@@ -15,14 +15,13 @@ from typing import Any
 
 import pandas as pd
 
-from nlbandit.config import Config, experiments
+from nlbandit.config import experiments
 from nlbandit.errors import BanditError, warn
-from nlbandit.files import lock, sha256, write_whole
+from nlbandit.support.files import lock, sha256, write_whole
 
 FORMAT = 1
 PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder
 WRITING = ".writing"  # locked by whoever writes runs or tables
-_DEFAULTS = Config().model_dump(mode="json")
 _NEEDED = {"parameters", "data", "seconds", "phases", "steps_sha256"}
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
@@ -126,8 +125,8 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
 
 
 def _settings(info: dict[str, Any]) -> dict[str, Any]:
-    """What a record's run was told, seed apart. Keys that it predates count as their defaults."""
-    values = _DEFAULTS | info["parameters"] | {"name": None, "the arms": info.get("arms")}
+    """What a record's run was told, seed apart."""
+    values = info["parameters"] | {"name": None, "the arms": info.get("arms")}
     return experiments.experiment(values, info.get("parts", {}))
 
 

@@ -1,33 +1,19 @@
-"""Tables over seeds: 95% t intervals, paired differences and Holm's correction."""
+"""Tables over seeds: each strategy's mean, with its 95% t interval."""
 
-import math
 import re
 from collections.abc import Iterable
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 from nlbandit.config import Config
-from nlbandit.errors import BanditError, suggest, warn
+from nlbandit.errors import BanditError, warn
 from nlbandit.protocols import Floats
 from nlbandit.results.measures import Measure, measure_name, score
 from nlbandit.results.runs import Run, changes
-
-
-def interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """The mean over the first axis, and its 95% t interval. One value gives no interval."""
-    values = np.asarray(values, dtype=float)
-    n = len(values)
-    mean = values.mean(axis=0)
-    half_width = np.nan
-    if n > 1:
-        t_quantile = stdtrit(n - 1, 0.975)
-        half_width = t_quantile * values.std(axis=0, ddof=1) / n**0.5
-    return mean, mean - half_width, mean + half_width
+from nlbandit.support.intervals import interval
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -81,6 +67,7 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
     groups = by_name(runs)
     _warn_of_other_streams([group[0] for group in groups.values()])
     _warn_of_no_training(groups)
+    has_trained = any(run.info["phases"] for group in groups.values() for run in group)
     rows = []
     for name, group in groups.items():
         mean, low, high = interval([score(run, measure) for run in group])
@@ -93,6 +80,10 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
             "seconds": np.mean([run.info["seconds"] for run in group]),
             "avg_reward": np.mean([run.avg_reward for run in group]),
         }
+        if has_trained:
+            phases = [phase for run in group for phase in run.info["phases"]]
+            row["phases"] = len(phases) / len(group)
+            row["gradient_steps"] = sum(len(phase["losses"]) for phase in phases) / len(group)
         rows.append(row)
     grid = pd.DataFrame([varied(group[0]) for group in groups.values()], dtype=object)
     return pd.DataFrame(rows).join(grid)
@@ -125,43 +116,3 @@ def _warn_of_no_training(groups: dict[str, list[Run]]) -> None:
 def _config(run: Run) -> Config:
     """The run's parameters over the defaults. They are not checked: a baseline has other keys."""
     return Config.model_construct(**run.info["parameters"])
-
-
-def compare(
-    runs: Iterable[Run], measure: Measure = None, baseline: str | None = None
-) -> pd.DataFrame:
-    """The table of `differences.csv`: a − b for each pair of names, over the streams they share.
-
-    The difference is one of regret, or of `measure` as in `summarize`. With `baseline`, the pairs
-    are only each other name against that one.
-    """
-    scores = {}  # by name, and then by what makes two runs a pair: the seed and the stream
-    for name, group in by_name(runs).items():
-        scores[name] = {
-            (run.seed, run.info["data"]["stream"]): score(run, measure) for run in group
-        }
-    pairs = list(combinations(scores, 2))
-    if baseline:
-        if baseline not in scores:
-            raise BanditError(f"No runs are named '{baseline}'.{suggest(baseline, scores)}")
-        pairs = [(name, baseline) for name in scores if name != baseline]
-    rows = []
-    for a, b in pairs:
-        shared = [stream for stream in scores[a] if stream in scores[b]]
-        if shared:
-            gaps = np.array([scores[a][stream] - scores[b][stream] for stream in shared])
-            mean, low, high = interval(gaps)
-            rows.append((a, b, mean, low, high, _p_value(gaps)))
-    table = pd.DataFrame(rows, columns=["a", "b", "difference", "ci_low", "ci_high", "p_holm"])
-    return table.assign(p_holm=holm(table.p_holm))
-
-
-def _p_value(gaps: Floats) -> float:
-    """The two-sided t-test of a mean gap of 0."""
-    if len(gaps) < 2:
-        return math.nan
-    standard_error = gaps.std(ddof=1) / len(gaps) ** 0.5
-    if standard_error == 0:
-        return 1.0 if gaps.mean() == 0 else 0.0
-    t = abs(gaps.mean()) / standard_error
-    return float(2 * stdtr(len(gaps) - 1, -t))

@@ -1,53 +1,23 @@
-"""A report's tables as text: for the screen and for LaTeX."""
+"""A summary as text for the screen."""
 
 import math
-import re
 
 import pandas as pd
 
-from nlbandit.results.labels import Labels, typeset
-
 NEGLIGIBLE = 1e-6  # a number this far below the largest average may be rounding error
-_NOTE = r"""% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.
-% Averages per text, \pm half of the 95% t interval. Differences are paired, from the first row.
-"""
 
 
 def as_text(summary: pd.DataFrame) -> str:
     """A summary for the screen. The keys of a grid are left out, since the names show them."""
-    table = summary.filter(regex="^(name|seeds|seconds|avg_.*|ci_.*)$")
-    digits = _digits(summary).format
-    formatters = {"seconds": "{:.1f}".format}
+    table = summary.filter(regex="^(name|seeds|seconds|avg_.*|ci_.*|phases|gradient_steps)$")
+    digits = number_format(summary).format
+    formatters = {"seconds": "{:.1f}".format} | dict.fromkeys(
+        ["phases", "gradient_steps"], "{:g}".format
+    )
     return table.to_string(index=False, float_format=digits, formatters=formatters, na_rep="-")
 
 
-def as_latex(summary: pd.DataFrame, differences: pd.DataFrame, labels: Labels = None) -> str:
-    """A row per name. `differences` holds each name's difference from the first."""
-    digits = _digits(summary)
-
-    def cell(mean: float, high: float = math.nan) -> str:
-        numbers = [digits.format(value) for value in (mean, high - mean) if pd.notna(value)]
-        maths = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", r" \pm ".join(numbers))
-        return f"${maths}$" if maths else ""
-
-    measured = summary.columns[2]
-    differences = differences.set_index("a").reindex(summary.name)
-    columns = {
-        # The empty formula tells pandas that only dollar signs mark maths. It is taken off below.
-        "Strategy": ["$$" + typeset(name, labels) for name in summary.name],
-        "Seeds": summary.seeds,
-        measured.removeprefix("avg_").capitalize(): map(cell, summary[measured], summary.ci_high),
-    }
-    columns.setdefault("Reward", map(cell, summary.avg_reward))  # the measure may be the reward
-    columns["Difference"] = map(cell, differences.difference, differences.ci_high)
-
-    style = pd.DataFrame(columns).style.hide().format_index(escape="latex", axis="columns")
-    # Without the braces, the \\ that ends the row above would take a first [ or * as its own.
-    style.format(lambda label: f"{{{label[2:]}}}", subset="Strategy", escape="latex-math")
-    return _NOTE + style.to_latex(hrules=True, column_format="l".ljust(len(columns), "r"))
-
-
-def _digits(summary: pd.DataFrame) -> str:
+def number_format(summary: pd.DataFrame) -> str:
     """One format for a summary's averages, whatever the scale of the rewards."""
     means = summary.iloc[:, 2]
     sizes = pd.concat([means, summary.ci_high - means, summary.avg_reward]).abs()

@@ -92,8 +92,8 @@ def report(
     ] = "regret",
 ) -> None:
     """Draw a result folder's figures and tables again. Nothing is run."""
-    from nlbandit.results.report import export
     from nlbandit.results.runs import load_runs
+    from nlbandit.study.report import export
 
     labels = {}
     for choice in names or []:

@@ -7,9 +7,9 @@ behaviour, so each one counts, except in code that only starts runs or draws the
 import re
 from pathlib import Path
 
-from nlbandit.files import sha256
+from nlbandit.support.files import sha256
 
-_NO_PART_OF_A_RUN = re.compile(r"results/|plots|study/(?!simulation)")
+_NO_PART_OF_A_RUN = re.compile(r"results/|plots|study/(?!simulation|player|live_player)")
 
 
 def code_hash(package: Path) -> str:

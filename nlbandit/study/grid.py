@@ -9,11 +9,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from nlbandit.config import Config, parts
+from nlbandit.config import Config
 from nlbandit.config.experiments import BOOKKEEPING
-from nlbandit.config.paramfiles import params_files
+from nlbandit.config.paramfiles import find_params, params_in, shipped
 from nlbandit.errors import BanditError
-from nlbandit.files import sha256
+from nlbandit.parts import building
+from nlbandit.parts.unread import unread_in_a_run
+from nlbandit.support.files import sha256
 
 MOST_CONFIGS = 1000
 
@@ -29,9 +31,9 @@ Point = dict[str, str]  # a value for each key of the grid, as typed
 def expand(sources: list[str], settings: dict[str, Any], grid: dict[str, str]) -> list[Config]:
     """A config for each parameter file and each combination of the grid's values.
 
-    A strategy whose part lacks an option that the grid varies runs once, without that option.
+    A strategy that does not read a key of the grid runs once, without that key.
     """
-    files = [file for source in sources for file in params_files(source)]
+    files = [file for source in sources for file in _params_files(source)]
     axes = _axes(grid, settings)
     count = len(files) * math.prod(map(len, axes.values()))
     if count > MOST_CONFIGS:
@@ -48,12 +50,24 @@ def expand(sources: list[str], settings: dict[str, Any], grid: dict[str, str]) -
         unused -= usable.keys()
     for key in unused:
         role, _, option = key.partition(_OPTION)
+        if not option:
+            raise BanditError(
+                f"--grid cannot vary {key}: no strategy reads it, so all its runs would be the "
+                "same. docs/parameters.md says which part reads each key."
+            )
         raise BanditError(
             f"--grid cannot vary {key}: no strategy's {role} has the option '{option}'. "
             f"Check the spelling, or choose one that has it with --set {role}=NAME."
         )
     _check_names_and_folder(configs.values())
     return list(configs.values())
+
+
+def _params_files(source: str) -> list[Path]:
+    """The files that an argument of the command means: a folder's, or else just one."""
+    # A result folder often bears its strategy's name. It has no such files, so it hides nothing.
+    in_folder = params_in(Path(source)) or params_in(shipped("params") / source)
+    return in_folder or [find_params(source)]
 
 
 def _axes(grid: dict[str, str], settings: dict[str, Any]) -> dict[str, list[str]]:
@@ -70,12 +84,14 @@ def _axes(grid: dict[str, str], settings: dict[str, Any]) -> dict[str, list[str]
 
 
 def _takes(config: Config, key: str) -> bool:
-    """False for an option that the config's part does not have."""
+    """False for a key that nothing reads, or an option that the config's part does not have."""
     role, is_option, option = key.partition(_OPTION)
+    if key.partition(".")[0] in unread_in_a_run(config):
+        return False
     if not is_option:
         return True
     try:
-        parameters = inspect.signature(parts.find(role, config)).parameters
+        parameters = inspect.signature(building.find(role, config)).parameters
     except Exception:  # the trial before the runs will say what is wrong with the user's code
         return True
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -7,14 +7,17 @@ from typing import Any
 
 from tqdm import tqdm
 
-from nlbandit.config import Config, own_parts, parts
+import nlbandit
+from nlbandit.config import Config
 from nlbandit.config.paramfiles import PARTS
 from nlbandit.data import Stream
 from nlbandit.errors import BanditError, warn
+from nlbandit.parts import building, own_code
+from nlbandit.parts.checked.assembly import check
 from nlbandit.results import Run
 from nlbandit.study import notebook
 from nlbandit.study.pools import Cluster, on_this_machine
-from nlbandit.study.sweep import FINGERPRINT, Sweep, player
+from nlbandit.study.sweep import FINGERPRINT, Sweep
 
 
 def try_encoders(configs: list[Config]) -> set[str]:
@@ -81,12 +84,14 @@ def _as_they_end(pool: Executor, jobs: dict[Any, Any]) -> Iterator[tuple[Any, Fu
 
 def _try(config: Config) -> str:
     for role in PARTS:
-        own_parts.check(role, parts.build(role, config))
-    encoder = parts.build("encoder", config)
+        check(role, building.build(role, config))
+    encoder = building.build("encoder", config)
     return str(encoder.device.type)
 
 
 def _play(stream: Stream, code: dict[str, bytes]) -> Run:
     """A job carries its texts, config and code, so a worker needs none of the caller's files."""
-    play = player(stream.config, (), code)
-    return play(stream)
+    config = stream.config
+    kind = nlbandit.NeuralLinear if config.needs_live_agent else nlbandit.Bandit
+    with own_code.carrying(code):
+        return nlbandit.simulate(kind(stream.arms, config, stream.seed), stream)

@@ -9,84 +9,66 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
-from nlbandit.checks import Id, as_arms
-from nlbandit.data import DATA_KEYS, Stream
+from nlbandit.bandit import Bandit
+from nlbandit.config import keys_of
+from nlbandit.data import Stream
 from nlbandit.encoder.identity import digest
 from nlbandit.errors import BanditError
-from nlbandit.live.agent import NeuralLinear
 from nlbandit.results import FORMAT, Run
 from nlbandit.study.code import CODE
+from nlbandit.study.player import Player
+from nlbandit.support.inputs import as_arms
 
-STREAM_KEYS = {*DATA_KEYS, "n_samples", "split", "shuffle", "feedback_delay"}
-STREAM_KEYS |= {"click_if_right", "click_if_wrong", "corrections"}
+Progress = Callable[[int], object] | None
 
 
-def simulate(
-    agent: NeuralLinear, stream: Stream, progress: Callable[[int], object] | None = None
-) -> Run:
-    """Let the agent decide on each text in turn. `progress` is called with each step's number."""
-    arms = set(agent.arms)
-    if arms.isdisjoint(stream.arms):
-        raise BanditError("The agent has none of the stream's arms, so it could never be right.")
-    if stream.graded and not arms.issubset(stream.arms):
-        unknown = min(arms.difference(stream.arms))
-        raise BanditError(f"The stream has no rewards for the agent's arm '{unknown}'.")
-    # An encoder of the user's own is recorded among the parts. A loaded agent's is in its folder.
-    is_own = "encoder" in agent.parts
-    encoder = None if is_own else digest(getattr(agent.encoder, "config", agent.config))
+def simulate(agent: Any, stream: Stream, progress: Progress = None) -> Run:
+    """Let a `Bandit` or a `NeuralLinear` decide on each text. `progress` gets step numbers."""
+    _check(agent, stream)
+    if isinstance(agent, Bandit):
+        player = Player(agent)
+    else:
+        from nlbandit.study.live_player import LivePlayer
+
+        player = LivePlayer(agent, stream)
+    n_phases = len(player.bandit.phases)
+    n_tunings = len(player.tunings())
+    info = _describe(player.bandit, stream)
+
     started = time.perf_counter()
     cpu_started = time.process_time()
-    first_phase = len(agent.phases)
-    first_tuning = len(agent.tunings)
-    owed: deque[tuple[Id, float, str | None]] = deque()  # feedback that has yet to arrive
-    decisions = []
+    steps = play(player, stream, progress)
+    info["seconds"] = round(time.perf_counter() - started, 3)
+    info["cpu_seconds"] = round(time.process_time() - cpu_started, 3)
+    info["phases"] = [asdict(phase) for phase in player.bandit.phases[n_phases:]]
+    info["tunings"] = player.tunings()[n_tunings:]
+    return Run(agent.config.name, stream.seed, steps, info)
+
+
+def play(player: Player, stream: Stream, progress: Progress) -> pd.DataFrame:
+    """The simulator's loop. Returns a row for each step."""
+    chosen = []
     trained = []
-    embedded = 0  # texts of the stream, ahead of their turn
+    owed: deque[tuple[str, str, float]] = deque()  # rewards that have yet to arrive
     for row, text in enumerate(stream.texts):
-        if embedded <= row:  # between phases the encoder is fixed, so bulk changes no choice
-            embedded += agent.prefetch(stream.texts[row:])
-        decision = agent.act(text)
-        decisions.append(decision)
-        right = stream.correction(row, decision.arm, among=arms)
-        owed.append((decision.id, stream.reward(row, decision.arm), right))
-        n_phases = len(agent.phases)
+        player.look_ahead(stream.texts, row)
+        n_phases = len(player.bandit.phases)
+
+        arm = player.choose(text)
+        owed.append((text, arm, stream.reward(row, arm)))
         if len(owed) > stream.config.feedback_delay:
-            _tell(agent, *owed.popleft(), train=True)
-        trained.append(len(agent.phases) - n_phases)
-        if trained[-1]:
-            embedded = row + 1
+            player.update(*owed.popleft(), train=True)
+
+        chosen.append(arm)
+        trained.append(len(player.bandit.phases) - n_phases)
         if progress:
             progress(row + 1)
     for feedback in owed:
-        _tell(agent, *feedback, train=False)
-
-    config = agent.config.replace(seed=stream.seed, **stream.config.model_dump(include=STREAM_KEYS))
-    info = {
-        "format": FORMAT,
-        "parameters": config.model_dump(mode="json", exclude={"out", "overwrite", "n_seeds"}),
-        "data": stream.provenance(),
-        "encoder": encoder,
-        "code": CODE,
-        "versions": _versions(),
-        "hardware": _hardware(agent),
-        "seconds": round(time.perf_counter() - started, 3),
-        "cpu_seconds": round(time.process_time() - cpu_started, 3),
-        "phases": [asdict(phase) for phase in agent.phases[first_phase:]],
-        "parts": agent.parts,
-        "tunings": agent.tunings[first_tuning:],
-    }
-    # Only where the parameters and the data do not say it, so that earlier records still match.
-    if agent.bandit.descriptions != as_arms(stream.arms, config):
-        info["arms"] = dict(agent.bandit.descriptions)
-    steps = step_table(stream, [decision.arm for decision in decisions], trained)
-    steps["probability"] = [decision.probability for decision in decisions]
-    steps["mean"] = [decision.mean for decision in decisions]
-    steps["confidence"] = np.array([decision.confidence for decision in decisions], float)
-    return Run(config.name, stream.seed, steps, info)
+        player.update(*feedback, train=False)
+    return step_table(stream, chosen, trained).join(pd.DataFrame(player.notes, dtype=float))
 
 
 def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) -> pd.DataFrame:
@@ -103,25 +85,43 @@ def step_table(stream: Stream, chosen: Sequence[str], trained: Sequence[int]) ->
     )
 
 
-def _tell(agent: NeuralLinear, id: Id, reward: float, right: str | None, train: bool) -> None:
-    if right is None:
-        agent.observe(id, reward, train=train)
-    else:  # a correction also says that the chosen arm was wrong
-        agent.correct(id, right, train=train)
+def _check(agent: Any, stream: Stream) -> None:
+    arms = set(agent.arms)
+    if arms.isdisjoint(stream.arms):
+        raise BanditError("The agent has none of the stream's arms, so it could never be right.")
+    if stream.graded and not arms.issubset(stream.arms):
+        unknown = min(arms.difference(stream.arms))
+        raise BanditError(f"The stream has no rewards for the agent's arm '{unknown}'.")
+    if stream.config.corrections and isinstance(agent, Bandit):
+        raise BanditError("A Bandit takes no corrections. Simulate a NeuralLinear instead.")
 
 
-def _versions() -> dict[str, str]:
+def _describe(bandit: Bandit, stream: Stream) -> dict[str, Any]:
+    """The run's record, as far as it is known beforehand."""
+    of_stream = stream.config.model_dump(include=keys_of("stream"))
+    config = bandit.config.replace(seed=stream.seed, **of_stream)
+    records = bandit.parts.records
+    # An encoder of the user's own is recorded among the parts. A loaded agent's is in its folder.
+    encoder = None if "encoder" in records else digest(bandit.encoder.config)
     packages = ("nlbandit", "torch", "transformers", "numpy", "scipy")
-    return {"python": platform.python_version()} | {
-        package: importlib.metadata.version(package) for package in packages
+    versions = {package: importlib.metadata.version(package) for package in packages}
+    info = {
+        "format": FORMAT,
+        "parameters": config.model_dump(mode="json", exclude={"out", "overwrite", "n_seeds"}),
+        "data": stream.provenance(),
+        "encoder": encoder,
+        "code": CODE,
+        "versions": {"python": platform.python_version()} | versions,
+        "hardware": {
+            "machine": f"{platform.system()} {platform.machine()}",
+            "instructions": torch.backends.cpu.get_cpu_capability(),
+            "cores": os.cpu_count(),
+            "threads": torch.get_num_threads(),
+            "device": str(getattr(bandit.encoder, "device", "cpu")),
+        },
+        "parts": dict(records),
     }
-
-
-def _hardware(agent: NeuralLinear) -> dict[str, Any]:
-    return {
-        "machine": f"{platform.system()} {platform.machine()}",
-        "instructions": torch.backends.cpu.get_cpu_capability(),
-        "cores": os.cpu_count(),
-        "threads": torch.get_num_threads(),
-        "device": str(getattr(agent.encoder, "device", "cpu")),
-    }
+    # Only where the parameters and the data do not say it, so that earlier records still match.
+    if bandit.descriptions != as_arms(stream.arms, config):
+        info["arms"] = dict(bandit.descriptions)
+    return info

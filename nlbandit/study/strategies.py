@@ -9,14 +9,14 @@ import pandas as pd
 
 from nlbandit.config import Config
 from nlbandit.data import DATA_KEYS, load_dataset
-from nlbandit.data.limits import usable_memory
+from nlbandit.data.readers.limits import usable_memory
 from nlbandit.errors import BanditError
-from nlbandit.files import lock
-from nlbandit.results.report import write_report
 from nlbandit.schedule import PhaseSchedule, phases
 from nlbandit.study.jobs import execute_all, hand_out, try_encoders
 from nlbandit.study.pools import on_dask, on_this_machine
+from nlbandit.study.report import write_report
 from nlbandit.study.sweep import Sweep
+from nlbandit.support.files import lock
 
 MEMORY_PER_JOB = 3e9  # a job takes up to 2 GB, and the machine has other work
 

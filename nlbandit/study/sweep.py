@@ -1,19 +1,20 @@
-"""Run one strategy's seeds into its folder, reusing what is finished. `run.ipynb` calls this."""
+"""One strategy's seeds in its result folder: which are finished, and saving the others."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import copy_context
-from functools import partial
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nlbandit.config import Config, own_parts, parts
+from nlbandit.config import Config
+from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.encoder.identity import digest
 from nlbandit.errors import BanditError, warn
-from nlbandit.files import sha256
+from nlbandit.parts import building, own_code
 from nlbandit.results.runs import Run, changes, read_run, record_path, superseded
 from nlbandit.study.code import CODE
+from nlbandit.support.files import sha256
 
 # Here `nlbandit study` says which files it checked, since a kernel may start hours later.
 FINGERPRINT = "NLBANDIT_FINGERPRINT"
@@ -23,21 +24,29 @@ PROGRESS_EVERY = 1000  # texts
 class Sweep:
     """One strategy's seeds. All use one reading of the data and of the user's own parts."""
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        self.config = draw_stream(dataset, config, config.seed).config
-        self.dataset = dataset
+    def __init__(
+        self, config: Config, dataset: Dataset | None = None, own: Mapping[str, Any] | None = None
+    ) -> None:
+        """`own` holds parts like those that each seed's bandit will be given."""
+        self.dataset = dataset or load_dataset(config)
+        self.config = draw_stream(self.dataset, config, config.seed).config
         self.out = Path(config.out)
         self.seeds = range(config.seed, config.seed + config.n_seeds)
         # A file travels with each job. A module is the worker's own, and its hash is compared.
-        code = parts.sources(config)
-        self.code = {where: code[where] for where in code if where.endswith(".py")}
+        named = [own_part(getattr(config, role)) for role in PARTS]
+        files = [where for where, _ in filter(None, named) if where.endswith(".py")]
+        self.code = {where: own_code.read_source(where) for where in files}
         contents = {
-            "data": {"fingerprint": dataset.fingerprint},
-            "encoder": digest(config),
+            "data": {"fingerprint": self.dataset.fingerprint},
+            "encoder": None if own and "encoder" in own else digest(config),
             "code": CODE,
-            "parts": parts.identify(config),
+            "parts": _records(config, own or {}) if own or any(named) else {},
         }
         self.fingerprint = sha256(repr(contents).encode())
+        if os.environ.get(FINGERPRINT, self.fingerprint) != self.fingerprint:
+            raise BanditError(
+                "The data, the encoder or the code has changed since the command began."
+            )
         self.record: dict[str, Any] = contents | {"parameters": self.config.model_dump(mode="json")}
 
         # Runs of another version may be reused as they are, as long as no seed joins them.
@@ -61,6 +70,32 @@ class Sweep:
     def missing(self) -> list[int]:
         return [seed for seed in self.seeds if not self.finished(seed)]
 
+    def to_do(self) -> Iterator[int]:
+        """The missing seeds. While they run, own parts' files count as they were at the start."""
+        with own_code.carrying(self.code):
+            yield from self.missing()
+
+    @cached_property
+    def shared_parts(self) -> dict[str, Any]:
+        """A frozen encoder serves all seeds."""
+        if self.config.trains or self.record["parts"].keys() & {"encoder", "schedule"}:
+            return {}
+        encoder = building.build("encoder", self.config)
+        if self.config.cache_embeddings:
+            from nlbandit.encoder.cache import CachedEncoder
+
+            encoder = CachedEncoder(encoder, self.dataset.pool(self.config.split))
+        encoder.stands_for_config = True  # so it is no part of a user's own
+        return {"encoder": encoder}
+
+    def save(self, run: Run) -> None:
+        if self.config.cache_embeddings and self.shared_parts:
+            self.shared_parts["encoder"].charge(run.info, len(run.steps))
+        self.check(run).save(self.out, self.config.overwrite)
+
+    def runs(self) -> list[Run]:
+        return list(filter(None, map(self.finished, self.seeds)))
+
     def check(self, run: Run) -> Run:
         """Refuse a run that a worker's other files, or an edit meanwhile, made another one."""
         difference = changes(self.record, run.info)
@@ -77,49 +112,12 @@ class Sweep:
         return read_run(record_path(self.out, self.config.name, seed))
 
 
-def run_seeds(config: Config) -> list[Run]:
-    """The config's runs, each read from `config.out` or else simulated and saved there."""
-    sweep = Sweep(config, load_dataset(config))
-    if os.environ.get(FINGERPRINT, sweep.fingerprint) != sweep.fingerprint:
-        raise BanditError("The data, the encoder or the code has changed since the command began.")
-    play = None  # made only for a missing seed, since it loads torch and the encoder
-    runs = []
-    for seed in sweep.seeds:
-        run = sweep.finished(seed)
-        if not run:
-            play = play or player(sweep.config, sweep.dataset.pool(sweep.config.split), sweep.code)
-            stream = sweep.stream(seed)
-            run = sweep.check(play(stream, partial(_print_progress, stream)))
-            run.save(sweep.out, config.overwrite)
-        runs.append(run)
-    return runs
+def _records(config: Config, own: Mapping[str, Any]) -> dict[str, Any]:
+    from nlbandit.parts.checked import assembly, records
+
+    return records.identify(config, assembly.as_given(own, config, config.seed))
 
 
-def player(config: Config, pool: Sequence[str], code: Mapping[str, bytes]) -> Callable[..., Run]:
-    """A function that plays a stream to a new agent. Frozen agents share one encoder.
-
-    `pool` holds the texts that `cache_embeddings` embeds ahead, and `code` the files of own parts.
-    """
-    # Imported here so that a check of the folder, or a reuse of it, does not wait for torch.
-    from nlbandit.encoder import CachedEncoder
-    from nlbandit.live.agent import NeuralLinear
-    from nlbandit.study.simulation import simulate
-
-    frozen = None if config.trains else parts.build("encoder", config)
-    cached = CachedEncoder(frozen, pool) if frozen and config.cache_embeddings else None
-
-    def play(stream: Stream, progress: Callable[[int], None] | None = None) -> Run:
-        own_parts.CARRIED.set(code)
-        agent = NeuralLinear(stream.arms, config, stream.seed, encoder=cached or frozen)
-        run = simulate(agent, stream, progress)
-        if cached:
-            cached.charge(run.info, len(stream))
-        return run
-
-    # In a context of its own, since a Dask worker's threads run other jobs.
-    return partial(copy_context().run, play)  # type: ignore[call-arg]
-
-
-def _print_progress(stream: Stream, step: int) -> None:
+def print_progress(stream: Stream, step: int) -> None:
     if step % PROGRESS_EVERY == 0 or step == len(stream):
         print(f"{stream.config.name}, seed {stream.seed}: {step:,} of {len(stream):,} texts")

@@ -1,1 +1,1 @@
-"""Heads and policies that the original study lacks."""
+"""Optional: the kernel head, forgetting, and policies other than Thompson Sampling."""

@@ -1,3 +1,4 @@
+import hashlib
 import os
 from collections import Counter
 
@@ -103,6 +104,20 @@ def test_banking77():
     assert (len(stream), len(stream.arms)) == (5000, 77)
     tune = load_stream(Config(dataset="banking77", split="tune"))
     assert len(tune) == 3334 and not set(tune.texts) & set(stream.texts)
+
+
+def test_banking77_is_downloaded_once_and_checked(serve, tmp_path, monkeypatch):
+    content = b"text,category\nlost card,card\nno refund,refund\n"
+    (tmp_path / "train.csv").write_bytes(content)
+    monkeypatch.delenv("NLBANDIT_DATA", raising=False)
+    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(sources, "BANKING77_URL", f"{serve(tmp_path)}/train.csv")
+    with pytest.raises(BanditError, match="missing or damaged"):
+        load_dataset(Config(dataset="banking77"))
+    monkeypatch.setattr(sources, "BANKING77_SHA256", hashlib.sha256(content).hexdigest())
+    assert load_dataset(Config(dataset="banking77")).labels == ["card", "refund"]
+    (tmp_path / "train.csv").unlink()
+    assert load_dataset(Config(dataset="banking77")).labels == ["card", "refund"]
 
 
 def test_a_wrong_banking77_says_what_to_download(tmp_path, monkeypatch):

@@ -15,7 +15,8 @@ import pyarrow.parquet
 import pytest
 
 from nlbandit import BanditError, Config
-from nlbandit.data import limits, load_dataset
+from nlbandit.data import load_dataset
+from nlbandit.data.readers import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*took the texts")
 

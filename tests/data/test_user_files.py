@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from nlbandit import BanditError, Config
-from nlbandit.data import limits, load_dataset
+from nlbandit.data import load_dataset
+from nlbandit.data.readers import limits
 
 TEXTS = [
     "Le café était froid, et très cher; c’est décevant",

@@ -293,7 +293,7 @@ FORK = """
 import os, signal, torch
 from nlbandit import Config
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.encoder.views import ViewsEncoder
+from nlbandit.auto.views import ViewsEncoder
 torch.set_num_threads(2)
 encoders, texts = [TransformerEncoder(Config(dtype=d)) for d in ("float32", "int8")], ["so " * 200]
 encoders.append(ViewsEncoder(Config(dtype="int8", extra_encoders={"b": {}, "c": {}})))

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from nlbandit import BanditError, Config, NeuralLinear
-from nlbandit.checks import MAX_TEXT
+from nlbandit.support.inputs import MAX_TEXT
 
 TEXTS, LABELS = tickets(60)
 ROUTER = {"kernel_degree": 3, "normalize": True, "prior_scale": 1, "prior_fade": 20}

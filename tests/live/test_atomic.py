@@ -131,7 +131,7 @@ def test_a_second_interrupt_during_the_undoing_is_finished_by_the_next_call(monk
         stop()
 
     stops = iter([stop, lambda: None])
-    monkeypatch.setattr(agent.bandit, "tune", stop_twice)
+    monkeypatch.setattr(agent.bandit, "settle", stop_twice)
     with pytest.raises(KeyboardInterrupt):
         agent.observe("a", 1)
     monkeypatch.undo()

@@ -97,7 +97,7 @@ def test_two_spellings_of_one_arm_are_refused(make_agent, twin):
 def test_a_stored_agent_with_two_spellings_opens_and_can_merge_them(tmp_path, monkeypatch):
     arms = ["billing", "Billing"]
     with monkeypatch.context() as patch:  # as earlier releases allowed
-        patch.setattr("nlbandit.bandit.refuse_look_alike_arms", lambda _: None)
+        patch.setattr("nlbandit.support.inputs.refuse_look_alike_arms", lambda _: None)
         NeuralLinear(arms, Config(), encoder=Words()).save(tmp_path)
     agent = NeuralLinear.open(tmp_path, arms, encoder=Words())
     agent.add_arm("login")

@@ -123,7 +123,7 @@ def test_a_move_from_format_2_that_was_cut_short_is_finished(tmp_path):
     (folder / "agent.json").write_text('{"format": 2}')  # the log is rewritten first
     NeuralLinear.open(folder).close()
     assert_same(NeuralLinear.load(folder), before)
-    assert (folder / "agent.json").read_text() == '{"format": 4}'
+    assert (folder / "agent.json").read_text() == '{"format": 5}'
     with closing(sqlite3.connect(folder / "log.sqlite")) as log:
         assert log.execute("SELECT count(confidence) FROM entries").fetchone() == (0,)
 

@@ -291,7 +291,7 @@ def test_format_1_is_migrated_by_open_and_stays_intact_until_that_is_done(tmp_pa
     assert agent.head.counts.sum() == 0
 
 
-def test_an_agent_of_format_1_keeps_its_prior_until_its_arms_change(tmp_path):
+def test_an_agent_of_format_1_keeps_its_prior_until_its_head_changes(tmp_path):
     folder = shutil.copytree(FIXTURES / "agent-format-1-grown", tmp_path / "agent")
     expected = json.loads((FIXTURES / "agent-format-1-grown.json").read_text())
 
@@ -305,8 +305,8 @@ def test_an_agent_of_format_1_keeps_its_prior_until_its_arms_change(tmp_path):
     agent = NeuralLinear.open(folder, encoder=Words())
     assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-9)
     assert agent.head.offset == 1 / 2
-    agent.add_arm("sales")
-    assert agent.head.offset == 1 / 4
+    agent.config = agent.config.replace(eps=2)
+    assert agent.head.offset == 1 / 3
 
 
 def test_an_agent_of_format_2_opens_whole_and_goes_on(tmp_path):

@@ -52,7 +52,7 @@ def spoil(folder, how):
         lambda folder: (folder / "agent.json").write_text('{"name": "my chat agent"}'),
         lambda folder: (folder / "agent.json").write_text('{"format": 2, "name": "mine"}'),
         lambda folder: (folder / "agent.json").write_text("// not even JSON"),
-        lambda folder: (folder / "agent.json").write_text('{"format": 5}'),
+        lambda folder: (folder / "agent.json").write_text('{"format": 6}'),
     ],
 )
 def test_someone_elses_file_is_refused_and_nothing_changes(tmp_path, write):
@@ -107,7 +107,9 @@ def test_nothing_is_written_that_cannot_be_read_back(tmp_path, monkeypatch):
     agent = NeuralLinear.open(tmp_path, ARMS, Config(), encoder=Words())
     member = Enum("Canned", {"LATE": "late parcel"}, type=str).LATE  # prints as Canned.LATE
     agent.observe(agent.act(member, id=member).id, -0.0)
-    monkeypatch.setattr("nlbandit.live.choices.choose", lambda *_: (0, float("nan")))
+    monkeypatch.setattr(
+        "nlbandit.parts.wrappers.WrappedPolicy.probability", lambda *_: float("nan")
+    )
     with pytest.raises(BanditError, match="Cannot store NaN"):
         agent.act("a")
     history = NeuralLinear.load(tmp_path, encoder=Words()).history()

@@ -1,9 +1,11 @@
 """`forget` is whole or not at all, and leaves nothing to read a secret from."""
 
+import shutil
 import signal
+from contextlib import closing
 
 import pytest
-from helpers import ARMS, Words, assert_same, play, tickets
+from helpers import ARMS, ROOT, Words, assert_same, play, tickets
 
 from nlbandit import BanditError, Config, NeuralLinear
 from nlbandit.head import BayesianHead
@@ -64,11 +66,12 @@ def test_a_forgotten_integer_id_is_in_no_file_and_is_not_handed_out(tmp_path):
 
 
 def test_an_id_that_an_earlier_release_kept_goes_on_opening(tmp_path):
-    agent = NeuralLinear(ARMS, Config(), encoder=Words())
-    agent._log.set(retired=[1, PHONE])
-    agent.save(old := tmp_path / "old")
+    old = shutil.copytree(ROOT / "tests/fixtures/agent-format-4", tmp_path / "old")
+    with closing(Database(old / "log.sqlite")) as database:
+        database.put("state", ["retired", [PHONE]])
+    assert is_on_disk(PHONE, old)
     NeuralLinear.load(old, encoder=Words()).save(tmp_path / "copy")
-    assert NeuralLinear.open(old, encoder=Words()).act("a").id == 2
+    assert NeuralLinear.open(old, encoder=Words())._log.state["retired_lengths"] == [13]
     assert not is_on_disk(PHONE, old) and not is_on_disk(PHONE, tmp_path / "copy")
 
 

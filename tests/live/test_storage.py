@@ -89,7 +89,7 @@ def test_any_damaged_or_missing_file_is_named(frozen, tmp_path):
         with pytest.raises(BanditError, match=path.name):
             NeuralLinear.load(tmp_path)
         path.write_bytes(content)
-    (tmp_path / "agent.json").write_text('{"format": 5}')
+    (tmp_path / "agent.json").write_text('{"format": 6}')
     with pytest.raises(BanditError, match="newer nlbandit"):
         NeuralLinear.load(tmp_path)
 

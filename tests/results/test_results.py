@@ -4,33 +4,14 @@ import os
 import runpy
 
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, made_up, runs_of
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from nlbandit import BanditError, compare, load_runs, plots, summarize
-from nlbandit.results import Run
 from nlbandit.results.stats import holm
-
-
-def made_up(name, seed, regret, arms=("a",), stream="s"):
-    steps = pd.DataFrame({"step": range(1, len(arms) + 1), "arm": list(arms), "regret": regret})
-    steps["reward"] = 1 - steps.regret
-    info = {
-        "format": 1,
-        "parameters": {},
-        "data": {"stream": stream},
-        "seconds": seed,
-        "phases": [],
-    }
-    return Run(name, seed, steps, info)
-
-
-def runs_of(**regrets):
-    return [made_up(name, *pair) for name, values in regrets.items() for pair in enumerate(values)]
 
 
 def test_tables_equal_scipys_t_tests_over_the_shared_streams():

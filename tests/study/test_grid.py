@@ -50,6 +50,24 @@ def test_a_bad_grid_is_refused(grid, message):
         expand(["no_initial"], {"max_length": "8"}, grid)
 
 
+@pytest.mark.parametrize(
+    ("preset", "key"),
+    [
+        ("adaptive", "eps"),
+        ("router", "exploration_scale"),
+        ("router", "noise_b0"),
+        ("no_initial", "learning_rate"),
+        ("no_initial", "max_support"),
+        ("with_initial", "train_growth"),
+    ],
+)
+def test_a_key_that_nothing_reads_is_refused_unless_another_strategy_reads_it(preset, key):
+    with pytest.raises(BanditError, match=f"cannot vary {key}: no strategy reads it"):
+        expand([preset], {}, {key: "2,3"})
+    reader = "router" if key == "max_support" else "often_network"
+    assert len(expand([preset, reader], {}, {key: "2,3"})) == 3
+
+
 def test_a_text_keeps_its_last_space_and_other_values_lose_theirs():
     grid = {"prefix": "query: ,query:, passage: ", "policy": "ucb , greedy "}
     configs = expand(["no_initial"], {}, grid)

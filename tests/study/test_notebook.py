@@ -17,7 +17,7 @@ from traitlets.config import Config as ShellConfig
 from nlbandit import BanditError, Config, load_runs
 
 CELLS = [c for c in nbformat.read(ROOT / "notebooks" / "run.ipynb", 4).cells if "outputs" in c]
-_, IMPORTS, PARAMETERS, HELPERS, *LATER = [cell.source for cell in CELLS]
+_, IMPORTS, PARAMETERS, LOOP, *LATER = [cell.source for cell in CELLS]
 
 
 class Kernel:
@@ -36,8 +36,8 @@ class Kernel:
         assert not self.run(CELLS[0].source.partition("import sys")[0]) and not self.run(IMPORTS)
 
     def read(self):
-        self.run(HELPERS)
-        return self.shell.user_ns["read_parameters"]()
+        variables = self.shell.user_ns
+        return variables["read_parameters"](variables, variables["our_variables"])
 
     def configure(self, typed="", injected=None):
         self.run(f"{PARAMETERS}\n{typed}")
@@ -51,7 +51,7 @@ class Kernel:
         keys = {line.split()[0] for line in typed.splitlines()}
         kept = [line for line in PARAMETERS.splitlines() if line.partition(" ")[0] not in keys]
         self.run("\n".join([typed, *kept]))
-        return [self.run(source) for source in [HELPERS, *LATER]]
+        return [self.run(source) for source in [LOOP, *LATER]]
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def small(frozen):
 def test_the_cell_lists_every_parameter_and_gives_the_defaults(kernel):
     listed = {}
     exec(PARAMETERS, {}, listed)
-    assert list(listed) == list(Config.model_fields) and kernel.configure() == Config()
+    assert listed.keys() == Config.model_fields.keys() and kernel.configure() == Config()
 
 
 def test_a_preset_or_its_name_gives_that_strategy_and_any_key_overrides_it(kernel):
@@ -148,3 +148,18 @@ def test_results_go_to_the_projects_figures_from_the_notebooks_folder(kernel, sm
     out = Path(kernel.configure(small).out).resolve()
     assert out.parent == ROOT.resolve() / "figures" / "local" / "by_hand"
     assert kernel.configure("out = 'figures/local'").out == "figures/local"
+
+
+def test_a_part_that_is_written_in_the_notebook_is_run_and_recorded(kernel, small, monkeypatch):
+    def with_policy(arm):
+        code = f"class Fixed:\n    def chances(self, mean, sd, n):\n        return np.eye(3)[{arm}]"
+        own = LOOP.replace("return {}", "return {'policy': Fixed()}")
+        monkeypatch.setitem(globals(), "LOOP", f"import numpy as np\n{code}\n{own}")
+        errors = kernel.run_all(small)
+        monkeypatch.setitem(globals(), "LOOP", CELLS[3].source)
+        return errors
+
+    assert not any(with_policy(2))
+    (run,) = load_runs(Config().out)
+    assert set(run.steps.arm) == {"login"} and run.parts["policy"]["name"] == "Fixed"
+    assert "another experiment" in str(with_policy(1)[1])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from helpers import ARMS, Words, play, tickets
 
-from nlbandit import BanditError, Config, NeuralLinear, load_stream, simulate
+from nlbandit import Bandit, BanditError, Config, NeuralLinear, load_stream, simulate
 from nlbandit.data import Dataset, draw_stream, load_dataset
 
 
@@ -54,6 +54,17 @@ def test_embedding_ahead_gives_the_choices_and_beliefs_of_a_live_agent(training)
     chances = [decision.probability for decision in decisions]
     assert ahead.history().probability.tolist() == pytest.approx(chances, abs=1e-3)
     assert steps[["probability", "mean"]].equals(ahead.history()[["probability", "mean"]])
+
+
+@pytest.mark.parametrize("change", [{}, {"feedback_delay": 7}, {"head": "adaptive"}])
+def test_a_plain_bandit_has_the_run_of_a_live_agent_without_its_confidence(training, change):
+    stream = load_stream(training.replace(**change))
+    plain, live = simulate(Bandit(ARMS, stream.config), stream), run(stream.config)
+    pd.testing.assert_frame_equal(plain.steps, live.steps.drop(columns="confidence"))
+    for key in ("phases", "tunings", "parameters"):
+        assert plain.info[key] == live.info[key]
+    with pytest.raises(BanditError, match="takes no corrections"):
+        simulate(Bandit(ARMS, training), load_stream(training.replace(corrections=1)))
 
 
 def test_strategies_that_share_a_seed_agree_until_one_trains(training, frozen):

@@ -17,17 +17,18 @@ import psutil
 import pytest
 import torch
 import yaml
-from helpers import ROOT, finish
+from helpers import ROOT, finish, run_seeds
 from test_sweep import RULES
 
 from nlbandit import Config, load_runs
-from nlbandit.data import limits, load_dataset
-from nlbandit.files import lock
-from nlbandit.results.report import write_report
+from nlbandit.data import load_dataset
+from nlbandit.data.readers import limits
 from nlbandit.study import jobs
 from nlbandit.study import strategies as planner
 from nlbandit.study.pools import Cluster, on_dask
-from nlbandit.study.sweep import Sweep, run_seeds
+from nlbandit.study.report import write_report
+from nlbandit.study.sweep import Sweep
+from nlbandit.support.files import lock
 
 N_SEEDS = 8
 

@@ -5,19 +5,18 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import ROOT, Words
+from helpers import ROOT, Words, run_seeds
 from safetensors.torch import load_file, save_file
 
 from nlbandit import BanditError, NeuralLinear, load_runs, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import Run
-from nlbandit.results.report import write_report
 from nlbandit.study import sweep
 from nlbandit.study.code import CODE, code_hash
 from nlbandit.study.grid import expand
 from nlbandit.study.jobs import hand_out
-from nlbandit.study.sweep import run_seeds
+from nlbandit.study.report import write_report
 
 RULES = """
 import numpy as np
@@ -42,7 +41,7 @@ def test_finished_runs_are_reused_even_if_they_predate_a_key(config, tmp_path, m
     info = json.loads(path.read_text())
     del info["parameters"]["tail_share"]
     path.write_text(json.dumps(info))
-    monkeypatch.setattr(sweep, "player", None)
+    monkeypatch.setattr("nlbandit.simulate", None, raising=False)
     (again,) = run_seeds(config.replace(seed=1, n_seeds=1, overwrite=True, split="all"))
     assert again.steps.equals(first[1].steps)
 
@@ -221,7 +220,7 @@ def test_runs_of_other_code_are_reused_but_get_no_further_seeds(config, code):
 def test_the_hash_of_the_code_follows_only_what_a_run_depends_on(tmp_path):
     package = shutil.copytree(ROOT / "nlbandit", tmp_path / "nlbandit")
     hashes = [CODE]
-    for name in ("plots", "results/report", "study/cli", "head", "study/simulation"):
+    for name in ("plots", "study/report", "study/cli", "head", "study/simulation"):
         with (package / f"{name}.py").open("a") as file:
             file.write("EDITED = True\n")
         hashes.append(code_hash(package))
@@ -234,3 +233,9 @@ def test_a_worker_with_other_code_has_its_run_refused(config, monkeypatch):
     with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="code is not the same"):
         hand_out(pool, [(planned, 0)])
     assert planned.missing() == [0, 1]
+
+
+@pytest.mark.parametrize("change", [{}, {"live": True}, {"corrections": 0.5}, {"head": "blend"}])
+def test_a_run_has_a_confidence_only_if_it_needs_the_live_agent(config, change):
+    (run,) = run_seeds(config.replace(n_seeds=1, **change))
+    assert ("confidence" in run.steps) == bool(change)

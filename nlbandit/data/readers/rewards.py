@@ -1,0 +1,125 @@
+"""What each arm earns, from cells that hold a label, a list of labels or an object of scores."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from nlbandit.data.rewards import is_graded
+from nlbandit.errors import BanditError
+from nlbandit.support.inputs import MAX_ARMS, as_rewards
+
+# NumPy writes no commas between items: ['a' 'b'] and [1 2].
+GAP_BETWEEN_ITEMS = re.compile(r"(?<=')\s+(?=')|(?<=[\d.])\s+(?=[\d.]+[\s\]])")
+
+Labels = list[Any]  # a label for each text, or else its Rewards
+
+
+def as_labels(cells: dict[int, Any]) -> tuple[Labels, int]:
+    """One label a row if each cell is one, or else a table, and the number of arms.
+
+    `cells` go by their row's number.
+    """
+    lists = [cell for cell in cells.values() if isinstance(cell, list)]
+    if len(set(map(len, lists))) == 1 and all(map(_is_vector, lists)):
+        raise BanditError(
+            'its lists of numbers name no arms. Write each as an object, such as {"billing": 1}.'
+        )
+
+    # Of the ways in which an arm is spelled, the commonest names it.
+    counts = Counter(arm for row in cells for arm in _arms_in(cells[row], row))
+    commonest: dict[str, str] = {}
+    spelling = {}
+    for arm, _ in counts.most_common():
+        spelling[arm] = commonest.setdefault(fold(arm), " ".join(arm.split()))
+
+    arms = set(commonest.values())
+    if not 2 <= len(arms) <= MAX_ARMS:
+        raise BanditError(
+            f"it has {len(arms):,} different labels, and a study takes 2 to {MAX_ARMS:,}. "
+            "Check that label_column names the right column."
+        )
+    if all(isinstance(cell, str) for cell in cells.values()):
+        return [spelling[cell] for cell in cells.values()], len(arms)
+
+    table = [
+        {spelling[arm]: _reward(cell, arm, row) for arm in _arms_in(cell, row)}
+        for row, cell in cells.items()
+    ]
+    if is_graded(table):  # where scores are not just 0 and 1, a missing one need not mean 0
+        for row, rewards in zip(cells, table, strict=True):
+            missing = arms.difference(rewards)
+            if missing:
+                raise BanditError(f"row {row} has no reward for '{min(missing)}'.")
+    return table, len(arms)
+
+
+def as_cell(value: Any) -> Any:
+    """A list or an object as it is, and anything else as text. Empty means missing."""
+    if isinstance(value, dict):
+        return {as_cell(key): inner for key, inner in value.items()}
+    if isinstance(value, list):
+        return value
+    if value is None or value != value:  # only NaN differs from itself
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # spreadsheets and data frames hold the label 3 as 3.0
+    return unicodedata.normalize("NFC", str(value)).replace("\r\n", "\n").strip()
+
+
+def unpacked(cell: Any) -> Any:
+    """The list or object that JSON, Python or NumPy wrote into a cell of text."""
+    in_brackets = isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}")
+    if not in_brackets:
+        return cell
+    with_commas = GAP_BETWEEN_ITEMS.sub(",", cell)
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            value = parse(with_commas)
+            if isinstance(value, set | tuple):
+                value = list(value)
+            return as_cell(value)
+    return cell
+
+
+def fold(label: str) -> str:
+    """A label without what people vary: letter case, spacing and a final period."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return " ".join(words).removesuffix(".")
+
+
+def as_number(text: str) -> float | None:
+    """The number that a cell spells, with true as 1 and false as 0. None if it spells none."""
+    text = fold(text).replace("\N{MINUS SIGN}", "-")
+    if text in ("true", "false"):
+        return float(text == "true")
+    # 0,5 has a decimal comma. 1,500 may mean 1500, so its comma stays and it is no number.
+    text = re.sub(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),", r"\1.", text)
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _is_vector(items: list[Any]) -> bool:
+    """Whether a list holds a score or a flag for each arm, and not class numbers."""
+    return len(items) > 1 and all(isinstance(item, float) or item in (0, 1) for item in items)
+
+
+def _arms_in(cell: Any, row: int) -> list[str]:
+    arms = [cell] if isinstance(cell, str) else list(map(as_cell, cell))
+    if not all(arm and isinstance(arm, str) for arm in arms):
+        raise BanditError(f"row {row} has {cell!r:.60}, which is not a list of labels.")
+    return arms
+
+
+def _reward(cell: Any, arm: str, row: int) -> float:
+    """A label earns 1, and an arm in an object earns its score."""
+    score = cell[arm] if isinstance(cell, dict) else 1
+    try:
+        return as_rewards([as_number(str(score))])[0]
+    except ValueError:
+        raise BanditError(f"row {row} has {score!r:.40} for '{arm}'. Use a number.") from None

@@ -1,0 +1,64 @@
+"""What the log holds of the encoder: its trained weights, and its embeddings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nlbandit.errors import BanditError
+from nlbandit.live.database import Array, compact
+from nlbandit.live.log import Log
+from nlbandit.parts.checked.assembly import CheckedParts
+from nlbandit.parts.checked.trainer import CheckedTrainer
+from nlbandit.protocols import Sample
+
+WRONG_ENCODER = "This encoder is not the one that the saved agent learned with"
+
+
+def store(trainer: CheckedTrainer, log: Log) -> None:
+    log.set_arrays("pretrained/", as_arrays(trainer.pretrained))
+    log.set_arrays("model/", as_arrays(trainer.copy_weights()))
+    log.set(trainer=trainer.memory())
+
+
+def load(trainer: CheckedTrainer, log: Log) -> None:
+    """Give the encoder the weights that the log holds."""
+    if not trainer.can_train:
+        return
+    import torch
+
+    def tensors(prefix: str) -> dict[str, torch.Tensor]:
+        return {key: torch.tensor(array) for key, array in log.arrays(prefix).items()}
+
+    present = trainer.model.state_dict()
+    weights = tensors("model/")
+    if any(key not in present or present[key].shape != weights[key].shape for key in weights):
+        raise BanditError(f"{WRONG_ENCODER}: the weights do not fit it.")
+    trainer.model.load_state_dict(weights, strict=False)
+    trainer.pretrained = tensors("pretrained/") or trainer.pretrained
+
+
+def store_embeddings(parts: CheckedParts, log: Log, samples: Sequence[Sample]) -> None:
+    """After a change of the encoder. `samples` are the log's, with their new embeddings."""
+    log.set_arrays("description/", {})
+    describe(parts, log)
+    for lesson, sample in zip(log.lessons(), samples, strict=True):
+        log.put_lesson(lesson, embedding=compact(sample.embedding))
+    # A reward that is still to come must meet the new embedding, so the old one goes.
+    for entry in log.entries("embedding IS NOT NULL"):
+        log.put_entry(entry, embedding=None)
+
+
+def describe(parts: CheckedParts, log: Log) -> None:
+    """Store the embeddings of the arms' descriptions. Only those that are new are made."""
+    wanted = [*log.state["arms"].values(), *log.state["anchors"]]
+    known = log.arrays("description/")
+    missing = [text for text in wanted if text not in known]
+    known |= zip(missing, map(compact, parts.encoder.embed(missing, [])), strict=True)
+    log.set_arrays("description/", {text: known[text] for text in wanted})
+
+
+def as_arrays(tensors: dict[str, Any]) -> dict[str, Array]:
+    arrays = {}
+    for key, tensor in tensors.items():
+        is_half = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
+        arrays[key] = (tensor.float() if is_half else tensor).cpu().numpy()
+    return arrays

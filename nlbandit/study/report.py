@@ -1,0 +1,158 @@
+"""Draw a result folder's tables and figures from the runs in it, for the screen or a paper."""
+
+import io
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nlbandit import plots
+from nlbandit.errors import BanditError, suggest, warn
+from nlbandit.results.comparison import compare
+from nlbandit.results.labels import label_of
+from nlbandit.results.latex import as_latex
+from nlbandit.results.runs import WRITING, Run, load_runs, remove_report, report_files, to_csv
+from nlbandit.results.stats import by_name, summarize, varied
+from nlbandit.support.files import lock, write_whole
+
+_ONE_COLUMN_OF_A_PAPER: dict[Any, Any] = {
+    "figure.figsize": (3.4, 2.6),
+    "pdf.fonttype": 42,  # TrueType. Journals refuse Type 3 fonts, which are Matplotlib's default.
+    "grid.linewidth": 0.5,
+    "font.size": 8,
+    "axes.labelsize": 8,
+    "legend.fontsize": 7,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+}
+
+
+def write_report(folder: str | os.PathLike[str], without: Collection[str] = ()) -> pd.DataFrame:
+    """Write the folder's own tables and figures. Returns the summary."""
+    out = Path(folder)
+    # Reading under the lock means that the last report written has seen every finished run.
+    with lock(out / WRITING):
+        return export(load_runs(out, without), out, labels={})
+
+
+def export(
+    runs: list[Run],
+    out: Path,
+    labels: dict[str, str],
+    format: str = "png",
+    measure: str = "regret",
+) -> pd.DataFrame:
+    """Write the runs' tables and figures into `out`. Returns the summary.
+
+    `labels` maps the chosen names to labels, and chooses all if it is empty. `measure` is the
+    column of the steps to report.
+    """
+    names = _choose(labels, names=sorted({run.name for run in runs}))
+    runs = [run for run in runs if run.name in names]
+    labels = labels | {name: label_of(name, labels) for name in names}
+
+    summary = summarize(runs, measure).set_index("name").loc[names].reset_index()
+    _warn_of_twins(runs)
+    pairs = compare(runs, measure)
+    from_first = compare(runs, measure, baseline=names[0])
+    from_first = from_first.sort_values("a", key=lambda column: column.map(names.index))
+
+    file = report_files(measure, format)
+    contents = {file["latex"]: as_latex(summary, from_first, labels).encode()}
+    summary["name"] = summary.name.map(labels)
+    contents[file["summary"]] = to_csv(summary, float_format="%.10g")
+    contents[file["pairs"]] = to_csv(pairs.replace(labels), float_format="%.10g")
+
+    figures = {
+        file["cumulative"]: partial(plots.regret, runs, average=False, measure=measure),
+        file["average"]: partial(plots.regret, runs, measure=measure),
+    }
+    if len(from_first):
+        figures[file["differences"]] = partial(plots.differences, from_first, measure=measure)
+    if any(plots.losses(run) for run in runs):
+        figures[file["loss"]] = partial(plots.loss, runs)
+    for key in {key for run in runs for key in varied(run)}:
+        by_key = partial(plots.regret_by, runs, key=key, measure=measure)
+        figures[file["by"].replace("*", key)] = by_key
+    for name, plot in figures.items():
+        contents[name] = _draw(partial(plot, labels=labels), format)
+
+    # Only now, so that a bad measure or label leaves the earlier report as it was.
+    remove_report(out, [measure], [format])
+    for name, content in contents.items():
+        write_whole(out / name, content)
+    return summary
+
+
+def _warn_of_twins(runs: list[Run]) -> None:
+    """Strategies that differ only later than the stream reaches would pass for a tie."""
+    by_choices = defaultdict(list)
+    for name, group in by_name(runs).items():
+        choices = tuple((run.info["data"]["stream"], *run.steps.arm) for run in group)
+        by_choices[choices].append(name)
+    for names in by_choices.values():
+        if len(names) > 1:
+            warn(
+                f"{', '.join(names)} made the same choices on every seed. On a stream so short, "
+                "they are the same agent. Use more texts, or scale their schedules down."
+            )
+
+
+def _choose(wanted: Collection[str], names: list[str]) -> list[str]:
+    """The names that are wanted, in that order."""
+    chosen = []
+    for choice in wanted or names:
+        # A grid's strategy stands for all its combinations, unless it has runs of its own.
+        combinations = [name for name in names if name.startswith(f"{choice}+")]
+        if choice not in names and not combinations:
+            raise BanditError(f"No runs are named '{choice}'.{suggest(choice, names)}")
+        chosen += [choice] if choice in names else combinations
+    return list(dict.fromkeys(chosen))
+
+
+def _draw(plot: Callable[..., None], format: str) -> bytes:
+    image = io.BytesIO()
+    with matplotlib.rc_context():
+        plots.use_style()
+        if format != "png":
+            matplotlib.rcParams.update(_ONE_COLUMN_OF_A_PAPER)
+        figure = Figure()
+        ax = figure.subplots()
+        plot(ax)
+        # In a paper's low figure, what the label says in brackets needs a line of its own.
+        ax.set_ylabel(ax.get_ylabel().replace(" (", "\n("))
+        if ax.get_legend():
+            _move_legend_below(figure, ax)
+        else:
+            _make_room_for_rows(figure, ax)
+        figure.savefig(image, format=format, dpi=110)
+    return image.getvalue()
+
+
+def _make_room_for_rows(figure: Figure, ax: Axes) -> None:
+    """The figure of differences is as high as its rows need, and grows for very long names."""
+    names = ax.get_yticklabels()
+    names_width = max(name.get_window_extent().width for name in names) / figure.dpi
+    figure.set_size_inches(max(figure.get_figwidth(), names_width + 1.5), 0.8 + 0.4 * len(names))
+
+
+def _move_legend_below(figure: Figure, ax: Axes) -> None:
+    """The figure grows to hold its legend, so that no number of names squeezes the axes."""
+    ax.legend().remove()
+    width, height = figure.get_size_inches()
+    for columns in (3, 2, 1):
+        legend = figure.legend(loc="outside lower center", ncols=columns, handlelength=3)
+        plots.typeset_maths(legend)
+        legend_width, legend_height = np.divide(legend.get_window_extent().size, figure.dpi)
+        if legend_width < width or columns == 1:
+            break
+        legend.remove()
+    figure.set_size_inches(max(width, legend_width), height + legend_height)

@@ -1,0 +1,1 @@
+"""Small tools that know nothing of bandits' parts: checks of input, files and statistics."""
