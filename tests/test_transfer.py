@@ -65,7 +65,7 @@ def test_notebook_4b_downloads_banking77_and_replays_a_run(serve, tmp_path, monk
     cells = [cell.source for cell in nbformat.read("04b_transfer.ipynb", 4).cells]
     code = [source for source in cells if "load_runs(f" in source or "replay =" in source]
     for file, says in [("moved.csv", "was skipped"), ("train.csv", "the same choices")]:
-        monkeypatch.setattr("nlbandit.data.sources.BANKING77_URL", f"{address}/{file}")
+        monkeypatch.setattr("nlbandit.data.banking77.URL", f"{address}/{file}")
         with matplotlib.rc_context():
             exec("\n".join(code), {})
         assert says in capsys.readouterr().out
