@@ -62,7 +62,7 @@ def decide(agent: NeuralLinear, tickets: Tickets) -> Callable[[], None]:
 def plain_call(encoder: TransformerEncoder, tickets: Tickets) -> Callable[[], None]:
     def once() -> None:
         with torch.inference_mode():
-            encoder.model(**encoder.tokens.tokenizer(next(tickets)[0], return_tensors="pt"))
+            encoder.model(**encoder.tokenizer(next(tickets)[0], return_tensors="pt"))
 
     return once
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from nlbandit import load_runs
-from nlbandit.results import PACKED, record_path
+from nlbandit.results import record_path
+from nlbandit.results.packed import PACKED
 from nlbandit.study.report import write_report
 from nlbandit.support.files import write_whole
 

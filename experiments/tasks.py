@@ -137,6 +137,15 @@ def tools() -> Dataset:
     return Dataset(table.Query.tolist(), table.Tool.tolist(), "MetaTool")
 
 
+def departments() -> Dataset:
+    """Ten arms of 15 tools each. The 150 tools with the most queries are dealt out like cards."""
+    table = pd.DataFrame({"text": tools().texts, "tool": tools().labels})
+    common = sorted(table.tool.value_counts().index[:150])
+    table["label"] = table.tool.map({tool: f"team {i % 10}" for i, tool in enumerate(common)})
+    kept = table.dropna()
+    return Dataset(kept.text.tolist(), kept.label.tolist(), "MetaTool in ten departments")
+
+
 def arms(task: str, stream: Stream) -> dict[str, str | None]:
     """Only Tools' arms have descriptions. The other tasks' have their names alone."""
     described = json.loads(tools_file("plugin_des.json").read_bytes()) if task == "tools" else {}
@@ -183,20 +192,17 @@ def moved(seed: int, config: Config) -> tuple[Stream, np.ndarray]:
     return stream, np.array(old.labels) != new.labels
 
 
-def stream(task: str, seed: int, split: str = "report") -> Stream:
-    config = Config(dataset="banking77", split=split, **KEYS.get(task, {}))
+def stream(task: str, seed: int, split: str = "report", **keys: int) -> Stream:
+    config = Config(dataset="banking77", split=split, **KEYS.get(task, {}), **keys)
     if task.startswith("moved"):
         return moved(seed, config)[0]
     if task == "recommend":
         return draw_stream(recommend(split), Config(dataset=task, split="all"), seed)
     if task == "reviews":
         return load_stream(config.replace(dataset="imdb"), seed)
-    if task in ("hwu64", "tools"):
-        data = hwu64() if task == "hwu64" else tools()
-        return draw_stream(data, config.replace(dataset=task), seed)
-    if task in ("scenarios", "broad"):
-        data = scenarios() if task == "scenarios" else broad()
-        return draw_stream(data, config.replace(dataset=task), seed)
+    for data in (hwu64, tools, scenarios, broad, departments):
+        if task == data.__name__:
+            return draw_stream(data(), config.replace(dataset=task), seed)
     if task == "imdb":
         return draw_stream(reviews(), Config(dataset=task, split="all"), seed)
     if task in ("models", "models_x100"):

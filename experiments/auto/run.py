@@ -29,18 +29,18 @@ SURE_FROM = 1000  # texts, after which the decisions that reach it are counted
 
 
 @cache
-def encoder(preset: str, source: str) -> CachedEncoder:
+def encoder(preset: str, source: str, split: str = "report") -> CachedEncoder:
     """It embeds the texts of all seeds' streams, each once."""
-    streams = [tasks.stream(source, seed) for seed in range(SEEDS[source])]
+    streams = [tasks.stream(source, seed, split) for seed in range(SEEDS[source])]
     texts = list(dict.fromkeys(text for stream in streams for text in stream.texts))
     return CachedEncoder(building.build("encoder", Config.load(preset)), texts)
 
 
-def encoder_of(preset: str, task: str) -> CachedEncoder:
+def encoder_of(preset: str, task: str, split: str = "report") -> CachedEncoder:
     shared = {"teams": "topics", "clicks": "topics", "scenarios": "hwu64"}
     source = shared.get(task, task)
     if preset == "auto":
-        return encoder("auto", source)
+        return encoder("auto", source, split)
     if source in any_reward.MAIN:
         return any_reward.encoder_of(source, "report")
     return encoder("adaptive", source)  # `router` has the same one

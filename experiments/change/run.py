@@ -5,6 +5,7 @@ make change
 
 import argparse
 from collections import Counter
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -38,9 +39,9 @@ def changed_half_way(stream: Stream, before: list[str], after: list[str]) -> Tri
     return Trial(stream, before[:half] + after[half:], np.not_equal(before, after), half)
 
 
-def swap(seed: int, split: str) -> Trial:
-    """The two busiest of HWU64's scenarios swap their duties."""
-    stream = tasks.stream("scenarios", seed, split)
+def swap(task: str, seed: int, split: str) -> Trial:
+    """The task's two busiest arms swap their duties."""
+    stream = tasks.stream(task, seed, split)
     (first, _), (second, _) = Counter(stream.labels).most_common(2)
     swapped = [{first: second, second: first}.get(label, label) for label in stream.labels]
     return changed_half_way(stream, stream.labels, swapped)
@@ -59,24 +60,36 @@ def zeros(seed: int, split: str) -> Trial:
     return Trial(stream, stream.labels[:1000], np.full(1000, True), 700, FALSE_ZEROS)
 
 
+def steady(seed: int, split: str) -> Trial:
+    """HWU64's scenarios with noisy clicks, of which only the hits are reported. Nothing changes."""
+    stream = tasks.stream("scenarios", seed, split)
+    return Trial(stream, stream.labels, np.full(len(stream), True), 0)
+
+
 TRIALS = {
-    "swap": (swap, "scenarios"),
-    "swap_corrected": (swap, "scenarios"),
+    "swap": (partial(swap, "scenarios"), "scenarios"),
+    "swap_corrected": (partial(swap, "scenarios"), "scenarios"),
+    "swap_teams": (partial(swap, "teams"), "topics"),
+    "swap_departments": (partial(swap, "departments"), "tools"),
     "move": (move, "topics"),
     "move_corrected": (move, "topics"),
     "zeros": (zeros, "scenarios"),
+    "silent_clicks": (steady, "scenarios"),
 }
 
 
 def play(name: str, agent_name: str, seed: int, split: str) -> dict[str, float]:
     make_trial, source = TRIALS[name]
     stream, labels, affected, start, n_false_zeros = make_trial(seed, split)
-    encoder = auto.encoder_of("auto", source)
+    encoder = auto.encoder_of("auto", source, split)
     agent = NeuralLinear(stream.arms, AGENTS[agent_name], seed, encoder=encoder)
     for step, label in enumerate(labels):
         decision = agent.act(stream.texts[step], precision=0.9)
         is_right = decision.arm == label
-        if name.endswith("corrected") and not is_right:
+        if name == "silent_clicks":
+            if stream.reward(step, decision.arm):
+                agent.observe(decision.id, 1)
+        elif name.endswith("corrected") and not is_right:
             agent.correct(decision.id, label)
         else:
             agent.observe(decision.id, is_right and step >= n_false_zeros)
@@ -97,12 +110,13 @@ def main() -> None:
     parser.add_argument("--split", choices=["tune", "report"], default="report")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--agents", nargs="+", choices=list(AGENTS), default=list(AGENTS))
+    parser.add_argument("--trials", nargs="+", choices=list(TRIALS), default=list(TRIALS))
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     path = args.out / "runs.csv"
     rows = pd.read_csv(path).to_dict("records") if path.exists() else []
     finished = {(row["trial"], row["name"], row["seed"]) for row in rows}
-    for seed, trial, name in product(range(args.seeds), TRIALS, args.agents):
+    for seed, trial, name in product(range(args.seeds), args.trials, args.agents):
         if (trial, name, seed) not in finished:
             figures = play(trial, name, seed, args.split)
             rows.append({"trial": trial, "name": name, "seed": seed, **figures})

@@ -1,4 +1,4 @@
-"""`auto` on the same sentences in three languages, behind boilerplate, and with emoji.
+"""`auto` on the same sentences in five languages, behind boilerplate, and with emoji.
 
 make languages
 """
@@ -30,8 +30,16 @@ FILES = {
     "jpn_Jpan/dev.tsv": "ee3e5718a6c241280a9fc9d7e3d4fc604023dcd66790063be8f82db2ce926ace",
     "jpn_Jpan/test.tsv": "ced64e76311d1e0e4f1d970b98f907daed78abe471a792da58301fb489a07962",
     "jpn_Jpan/train.tsv": "26ee8f4522cbc9ebed26e51818df33171646e54160c40c3388ddcf10d2145df6",
+    "hin_Deva/dev.tsv": "fb0a429bf9957ac8386f53a987e816fba025d9e496bf590a4d1a40f7df242709",
+    "hin_Deva/test.tsv": "cf0fa55bb3ed7a146798fa22e6350eae49ae0fb96126e9d84726628b406b55c6",
+    "hin_Deva/train.tsv": "2cd00a2b1d0f3259a3ed5a7c349f91f8eb73d23e06001b51486b37d684e8fe47",
+    "swh_Latn/dev.tsv": "b8dfce0f80e7fd5b94a1fdc224fe4bbac6d237061d4a75ec4bb311d8493b3add",
+    "swh_Latn/test.tsv": "008e4ff2441c46d6fc92714658dedb2c185bafe06cb914e03342734a3a2c8288",
+    "swh_Latn/train.tsv": "80eb1a48a96e895bed890ee2fcdd17ef776dbc330021e601fbf978711b850b01",
 }
 LANGUAGES = {"eng_Latn": "English", "deu_Latn": "German", "jpn_Jpan": "Japanese"}
+LANGUAGES |= {"hin_Deva": "Hindi", "swh_Latn": "Swahili"}
+MIXED = ["English", "German", "Japanese"]
 CONFIGS = [Config.load("auto"), Config.load(Path(__file__).with_name("english_only.yaml"))]
 NOTICE = 6 * (
     "This message comes from outside the company and may hold confidential information. "
@@ -45,14 +53,14 @@ SETTLED = 200  # texts
 
 
 def datasets() -> dict[str, Dataset]:
-    """One for each language, and one that has each sentence in a language drawn at random."""
+    """One for each language, and one that has each sentence in one of three languages."""
     tables = []
     for name, digest in FILES.items():
         table = pd.read_csv(fetch(URL + name, digest, f"sib200/{name}"), sep="\t")
         tables.append(table.assign(language=LANGUAGES[name.partition("/")[0]]))
     texts = pd.concat(tables).pivot(index=["index_id", "category"], columns="language")["text"]
     rng = np.random.default_rng(0)
-    texts["Mixed"] = [translations[rng.integers(len(LANGUAGES))] for translations in texts.values]
+    texts["Mixed"] = [row[rng.integers(len(MIXED))] for row in texts[MIXED].values]
     topics = texts.index.get_level_values("category").tolist()
     return {name: Dataset(texts[name].tolist(), topics, f"SIB-200, {name}") for name in texts}
 

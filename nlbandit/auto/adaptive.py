@@ -85,10 +85,10 @@ class AdaptiveHead:
             self.add(seen)
 
     def add(self, seen: Observation) -> None:
-        self.counts[seen.arm] += 1
-        self._unfitted.add(seen.arm)
+        self.counts[seen.owner] += 1
+        self._unfitted.add(seen.owner)
         self._latest = None
-        arm = self.arms[seen.arm]
+        arm = self.arms[seen.owner]
         arm.recent.append(seen)
         if len(arm.recent) == BATCH:
             with one_thread():

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 from nlbandit.auto.blend_member import Member, WordsMember
@@ -58,7 +57,7 @@ class BlendHead:
         self.weights = dict.fromkeys(self.members, 1 / len(self.members))
         self.rivalry = 1.0
         self.extremes = Extremes(self.n_arms, self.first.fence)
-        self.changes = Changes(self.log)
+        self.changes = Changes(self.log) if self.follow_change else None
         self._tuned_on: object = None
 
     def update(
@@ -74,28 +73,24 @@ class BlendHead:
         for seen in record(self.log, embeddings, arms, rewards, sample_numbers, turns):
             for member in self.members.values():
                 member.add(seen)
-            is_news |= self.follow_change and self.changes.watch(seen)
+            is_news |= bool(self.changes and self.changes.watch(seen))
         if is_news:
             self._refit(touched=set())
 
     def revise(self, time: int, reward: float | None) -> None:
         """Change one reward, or with None take it out. Only the arms concerned are refitted."""
         seen = self.log[time]
-        touched = {seen.arm}
         if reward is None:
             del self.log[time]
             for later in self.log[time:]:
                 later.time -= 1
-            if self.config.half_life:  # the other arms' rewards have grown closer in time
-                touched = set(range(self.n_arms))
-            for member, position in product(self.members.values(), touched):
-                member.pool_anew(position)
-            self.changes.forget(seen)
+            # Under `half_life`, the other arms' rewards have grown closer in time.
+            self._pool_anew(set(range(self.n_arms)) if self.config.half_life else {seen.owner})
         else:
             seen.reward = reward
-        if self.follow_change:
-            self.changes.review(seen)
-        self._refit(touched)
+        if self.changes:
+            self.changes.review(seen, is_gone=reward is None)
+        self._refit(touched={seen.owner})
         self._count_extremes()
 
     def mean(self, embeddings: Floats) -> Floats:
@@ -103,6 +98,11 @@ class BlendHead:
             self.weights[name] * member.mean(embeddings[:, member.columns])
             for name, member in self.members.items()
         ]
+        if self.changes and self.changes.drops:
+            fence = self.first.fence
+            promises = np.array([self.changes.promise(z, self.n_arms) for z in embeddings])
+            # It outweighs the members, which would look for the heir anew in each small topic.
+            weighted.append(1.5 * (fence.highest - fence.lowest) * promises)
         # A rare extreme says little about its own text, so it counts for all of the arm's texts.
         return np.sum(weighted, axis=0) + self.extremes.recurring() / self.first.counts.clip(min=1)
 
@@ -114,8 +114,10 @@ class BlendHead:
 
     def tune(self, n_rewards: int) -> dict[str, float]:
         """Returns the first member's settings, the members' weights, and the arms' rivalry."""
-        latest = window(self.log, landmark(self.log, n_rewards))
-        observations = self.changes.without_outages(latest, n_rewards)
+        observations = window(self.log, landmark(self.log, n_rewards))
+        if self.changes:  # without the rewards that were known by then to be false
+            false_since = self.changes.rows["false_since"]
+            observations = [seen for seen in observations if false_since[seen.time] >= n_rewards]
         basis = n_rewards, [(seen, seen.reward) for seen in observations]
         if basis != self._tuned_on:  # most revisions concern a reward that the tuning did not read
             self._settings = self._tune_on(Evidence.of(observations), n_rewards)
@@ -143,19 +145,30 @@ class BlendHead:
         return settings[0] | named_weights | {"rivalry": rivalry}
 
     def _refit(self, touched: set[int]) -> None:
-        """Refit these arms, and those whose rewards are newly set aside or taken back."""
-        # Unless the arms are rivals, another may earn enough to keep the texts after a false alarm.
-        outdated = self.changes.outdated(after_probation=self.rivalry < LOW_RIVALRY)
-        counts = np.zeros(self.n_arms)
-        for seen in self.log:
-            is_kept = seen not in outdated
-            if is_kept != seen.is_kept:
-                touched.add(seen.arm)
-            seen.is_kept = is_kept
-            counts[seen.arm] += is_kept
+        """Refit these arms, and those whose rewards are newly set aside, taken back or moved."""
+        if self.changes:
+            # Unless the arms are rivals, another may keep the texts after a false alarm.
+            outdated = self.changes.outdated(after_probation=self.rivalry < LOW_RIVALRY).tolist()
+            owners = self.changes.rows["owner"].tolist()
+            moved = set()
+            for seen, is_outdated, owner in zip(self.log, outdated, owners, strict=False):
+                if seen.is_kept == is_outdated:
+                    touched.add(owner)
+                    seen.is_kept = not is_outdated
+                if seen.owner != owner:
+                    moved |= {seen.owner, owner}
+                    seen.owner = owner
+            self._pool_anew(moved)
+        kept = [seen.owner for seen in self.log if seen.is_kept]
+        counts = np.bincount(kept, minlength=self.n_arms).astype(float)
         for member in self.members.values():
             member.counts = counts.copy()
             member.refit(touched)
+
+    def _pool_anew(self, positions: set[int]) -> None:
+        for member, position in product(self.members.values(), positions):
+            member.pool_anew(position)
+            member.refit([position])
 
     def _count_extremes(self) -> None:
         arms = np.array([seen.arm for seen in self.log], int)
@@ -198,6 +211,8 @@ def fit_weights(expected: Floats, arms: Ints, rewards: Floats) -> tuple[Floats, 
         of_log_weights = weights * ((own - rivalry * opposition_by_member) @ errors)
         gradient = np.append(of_log_weights, [-errors @ opposition, errors.sum()])
         return loss, gradient + precision * strayed
+
+    from scipy.optimize import minimize  # a slow import, which a new agent does not need
 
     start = np.append(np.ones(n_members), [1, 0])  # equal weights, and arms that are rivals
     precision = np.append(np.ones(n_members), [1, 0.01])

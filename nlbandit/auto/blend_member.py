@@ -25,10 +25,10 @@ class Member(AdaptiveHead):
         self.reward_sds: Floats | None = None  # by arm, while one arm is a sure thing
 
     def pool_anew(self, position: int) -> None:
-        """Have an arm take in its rewards again, after one has been taken out of the log."""
+        """Have an arm take in its rewards again, after some have been taken out or have moved."""
         self.arms[position] = Arm(self.columns)
         for seen in self.log:
-            if seen.arm == position:
+            if seen.owner == position:
                 self.add(seen)
 
     def mean(self, embeddings: Floats) -> Floats:

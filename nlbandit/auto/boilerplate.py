@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-RECENT = 40  # the latest texts, in which boilerplate is looked for
 FEWEST = 6  # different texts, below which a shared part may be chance
 SHORTEST = 50  # characters. A shorter common part does little harm, and may be the topic.
 
 
 def strip(texts: Sequence[str], recent: Sequence[str]) -> list[str]:
     """The texts without the start and the end that they share with most of the recent ones."""
-    distinct = set(recent[-RECENT:])
+    distinct = set(recent)
     if len(distinct) < FEWEST:
         return list(texts)
     start = _usual_start(sorted(distinct))

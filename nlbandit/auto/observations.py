@@ -20,6 +20,7 @@ class Observation:
     time: int  # how many rewards, of any arm, came before it
     sample: int  # rewards that were learned together, for one text, share this number
     turn: int  # of its decision, since rewards may come in another order. 0 if that is not known.
+    owner: int  # the arm for which it counts. That is another if its texts have been taken over.
     is_kept: bool = True  # false while it is set aside
 
 
@@ -54,7 +55,7 @@ def record(
     columns = (column.tolist() for column in (arms, rewards, numbers, turns))
     for z, arm, reward, number, turn in zip(embeddings, *columns, strict=True):
         single = z.astype(np.float32, copy=False)
-        log.append(Observation(arm, single, reward, len(log), first_free + number, turn))
+        log.append(Observation(arm, single, reward, len(log), first_free + number, turn, arm))
     return log[start:]
 
 

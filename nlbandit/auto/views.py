@@ -1,20 +1,19 @@
 """Several views of a text side by side: the config's encoder, and its `extra_encoders`."""
 
-import os
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from nlbandit.auto import mail
 from nlbandit.config import Config
-from nlbandit.encoder.identity import MAIN, WORDS, transformer_configs
-from nlbandit.encoder.transformer import TransformerEncoder
+from nlbandit.encoder.extras import MAIN, WORDS, transformer_configs
+from nlbandit.encoder.int8 import Int8Encoder
 from nlbandit.encoder.words import HashedWords
 from nlbandit.protocols import Floats
+from nlbandit.support.threads import side_by_side, usable_threads
 
 
 class ViewsEncoder:
@@ -23,41 +22,52 @@ class ViewsEncoder:
     def __init__(self, config: Config) -> None:
         self.config = config
         configs = transformer_configs(config)
-        self.transformers = {name: TransformerEncoder(each) for name, each in configs.items()}
+        self.transformers = {name: _encoder(each) for name, each in configs.items()}
+        self.contents = [encoder.contents[0] for encoder in self.transformers.values()]
         self.device = self.transformers[MAIN].device
         encoders: dict[str, Any] = {WORDS: HashedWords, **self.transformers}
         views: dict[str, Any] = {MAIN: {}} | config.extra_encoders
         self.scales = {name: float(keys.get("scale", 1)) for name, keys in views.items()}
         self.views = {name: encoders[name].width for name in views}
+        self._quote_readers = [name for name in views if name in config.quote_readers]
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        by_view = self._through_transformers(texts)
+        reads = dict.fromkeys(self.views, texts)
+        if self._quote_readers and texts:
+            # A quote may mislead, or may be all that says what a mail is about.
+            new, whole = zip(*map(mail.new_and_whole, texts), strict=True)
+            reads = {name: whole if name in self._quote_readers else new for name in self.views}
+        by_view = self._through_transformers(reads)
         if WORDS in self.scales:
-            by_view[WORDS] = HashedWords().embed(texts)
+            by_view[WORDS] = HashedWords().embed(reads[WORDS])
         parts = [scale * by_view[name] for name, scale in self.scales.items()]
         return np.hstack(parts).astype(np.float32).astype(float)  # so that a log stores half
 
-    def _through_transformers(self, texts: Sequence[str]) -> dict[str, Floats]:
+    def _through_transformers(self, reads: Mapping[str, Sequence[str]]) -> dict[str, Floats]:
         """One text is little work for all threads, so three or more models run two at a time."""
-        half = torch.get_num_threads() // 2
-        if len(texts) == 1 and half and len(self.transformers) > 2 and self.config.dtype == "int8":
-            # In `auto`, the first extra model takes about as long as the other two together.
-            main, first_extra, *others = self.transformers
-            by_helper = _helpers(os.getpid()).submit(self._embed_by, [main, *others], texts, half)
-            return self._embed_by([first_extra], texts, half) | by_helper.result()
-        return self._embed_by(self.transformers, texts)
+        encoders = self.transformers
+        half = usable_threads() // 2
+        are_int8 = all(isinstance(encoder, Int8Encoder) for encoder in encoders.values())
+        if not (len(reads[MAIN]) == 1 and half and len(encoders) > 2 and are_int8):
+            return {name: encoder.embed(reads[name]) for name, encoder in encoders.items()}
 
-    def _embed_by(
-        self, names: Iterable[str], texts: Sequence[str], threads: int | None = None
-    ) -> dict[str, Floats]:
-        return {name: self.transformers[name].embed(texts, threads) for name in names}
+        def embed_by(*names: str) -> dict[str, Floats]:
+            return {name: encoders[name].embed(reads[name], half) for name in names}
+
+        # In `auto`, the first extra model takes about as long as the other two together.
+        main, first_extra, *others = encoders
+        halves = [partial(embed_by, first_extra), partial(embed_by, main, *others)]
+        slow, rest = side_by_side(halves)
+        return dict(slow | rest)
 
     def save(self, folder: Path) -> None:
         for name, encoder in self.transformers.items():
             encoder.save(folder if name == MAIN else folder / name)
 
 
-@cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """Threads that stay, since starting one is slow. A forked process needs its own."""
-    return ThreadPoolExecutor()
+def _encoder(config: Config) -> Any:
+    if config.dtype == "int8":
+        return Int8Encoder(config)
+    from nlbandit.encoder.transformer import TransformerEncoder  # which needs torch
+
+    return TransformerEncoder(config)

@@ -54,8 +54,10 @@ class Config(Keys):
         if isinstance(value, str) and info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
         try:
-            if isinstance(value, str) and info.field_name == "reward_columns":
+            if isinstance(value, str) and field.annotation == tuple[str, ...]:
                 return parse(value if value[:1] == "[" else f"[{value}]")
+            if info.field_name == "text_column" and re.fullmatch(r"\[.*]", str(value)):
+                return parse(value) if isinstance(value, str) else value
             if isinstance(value, str) and field.default_factory:
                 return parse(value, typed=True)
         except yaml.YAMLError:
@@ -121,7 +123,12 @@ class Config(Keys):
     @property
     def needs_live_agent(self) -> bool:
         """Whether a study runs it on a `NeuralLinear`, where a `Bandit` would not do."""
-        return bool(self.live or self.corrections or self.head == "blend")
+        return bool(self.live or self.corrections or self.n_labelled or self.head == "blend")
+
+    @property
+    def text_columns(self) -> list[str]:
+        given = self.text_column or ()
+        return [given] if isinstance(given, str) else list(given)
 
     def describe(self, arm: str) -> str:
         """An arm's line in `descriptions`, or else its name read as words."""

@@ -37,10 +37,11 @@ class Stream(BaseModel):
     """The texts that a simulated agent sees, and the feedback that it gets."""
 
     dataset: str = "imdb"
-    text_column: str | None = None
+    text_column: str | tuple[str, ...] | None = None
     label_column: str | None = None
     reward_columns: tuple[str, ...] = ()
     n_samples: PositiveInt | None = None
+    n_labelled: NonNegativeInt = 0
     split: Literal["tune", "report", "all"] | None = None
     shuffle: bool = True
     feedback_delay: NonNegativeInt = 0
@@ -64,6 +65,7 @@ class Encoder(BaseModel):
     max_length: int = Field(default=256, ge=3)
     tail_share: Share = 0.0
     strip_boilerplate: bool = False
+    strip_html: bool = False
     chunk_length: PositiveInt | None = None
     prefix: str | None = None
     pooling: Literal["cls", "mean", "own_or_mean"] | None = None
@@ -73,6 +75,7 @@ class Encoder(BaseModel):
     dtype: Literal["float32", "bfloat16", "int8"] = "float32"
     trainable_layers: PositiveInt | None = None
     extra_encoders: dict[str, Options] = Field(default_factory=dict)
+    quote_readers: tuple[str, ...] = ()
 
 
 class Head(BaseModel):

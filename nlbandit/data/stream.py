@@ -30,6 +30,7 @@ class Stream:
     source: str
     fingerprint: str  # of the whole data set
     table: list[Rewards] | None = None  # as in `Dataset`
+    labelled: tuple[tuple[str, str], ...] = ()  # texts that are given with their answers first
 
     def __post_init__(self) -> None:
         for rewards, label in zip(self.table or (), self.labels, strict=False):
@@ -109,11 +110,13 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
     default_split = "report" if config.dataset in ("imdb", "banking77") else "all"
     split = config.split or default_split
     pool = dataset.ids(split)
-    n_samples = config.n_samples or max(1, min(DEFAULT_SAMPLES, len(pool)))
-    if n_samples > len(pool):
+    n_labelled = config.n_labelled
+    n_samples = config.n_samples or max(1, min(DEFAULT_SAMPLES, len(pool) - n_labelled))
+    if n_samples + n_labelled > len(pool):
+        labelled = f" and n_labelled is {n_labelled}" if n_labelled else ""
         raise BanditError(
-            f"n_samples is {n_samples}, but split '{split}' of {config.dataset} "
-            f"has only {len(pool)} texts. Lower n_samples, or leave it unset."
+            f"n_samples is {n_samples}{labelled}, but split '{split}' of {config.dataset} "
+            f"has only {len(pool)} texts. Ask for fewer, or leave n_samples unset."
         )
     order = generator(seed, "stream").permutation(pool) if config.shuffle else pool
     ids = order[:n_samples].tolist()
@@ -127,4 +130,5 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
         source=dataset.source,
         fingerprint=dataset.fingerprint,
         table=[dataset.table[i] for i in ids] if dataset.table else None,
+        labelled=tuple((dataset.texts[i], dataset.labels[i]) for i in order[::-1][:n_labelled]),
     )

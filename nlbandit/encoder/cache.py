@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 from nlbandit.config import keys_of
-from nlbandit.encoder.identity import digest
+from nlbandit.encoder.identity import digest_of
 from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.protocols import Floats
 from nlbandit.support.files import cache_folder, write_whole
@@ -28,11 +28,11 @@ class CachedEncoder:
 
     def __init__(self, encoder: Any, texts: Sequence[str]) -> None:
         self._encoder = encoder
-        self.config = encoder.config
+        self.contents = encoder.contents
         self.device = encoder.device
         self.views = getattr(encoder, "views", None)
         settings = encoder.config.model_dump_json(include=keys_of("encoder"))
-        key = joblib.hash([digest(encoder.config), settings, ARITHMETIC])
+        key = joblib.hash([digest_of(encoder.contents), settings, ARITHMETIC])
         self._rows: dict[str, np.ndarray] = {}
         self._cost = np.zeros(2)  # of one text, in seconds on the clock and on the CPU
         for start in range(0, len(texts), BLOCK):

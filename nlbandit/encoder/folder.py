@@ -1,25 +1,27 @@
 """The files of a model that is on this machine, read without torch."""
 
-import hashlib
+import json
 from contextlib import suppress
 from os.path import expanduser
 from pathlib import Path
 
-from huggingface_hub import file_exists, hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import HfHubHTTPError
-
 from nlbandit.config import Config
+from nlbandit.errors import warn
+from nlbandit.support.files import file_hash, sha256
 
 VOCABULARY = ["tokenizer.json", "vocab*", "*.model", "*.spm"]
 TOKENIZER = [*VOCABULARY, "tokenizer_config.json", "*tokens*.json", "merges.txt", "bpe.codes"]
 # The files in which a sentence-transformers model says how it is to be used.
 SETTINGS = ["modules.json", "1_Pooling/config.json", "config_sentence_transformers.json"]
+CASING = "sentence_bert_config.json"  # it says whether texts are put in lower case
 
 
 def folder_of(name: str) -> Path:
     """The folder of this name, or else the copy of a hub model, if one has been downloaded."""
     folder = Path(expanduser(name))  # noqa: PTH111  Path's own raises for an unknown user
     if not folder.is_dir():
+        from huggingface_hub import try_to_load_from_cache  # a stored agent never waits for this
+
         with suppress(ValueError):  # it is no name that the hub allows
             layout = try_to_load_from_cache(name, "config.json")
             if isinstance(layout, str):
@@ -38,27 +40,43 @@ def weights(name: str) -> list[Path]:
     return files(name, "*.safetensors") or files(name, "pytorch_model*.bin")
 
 
+def is_downloaded(config: Config) -> bool:
+    """Whether the weights and the vocabulary are here. If so, the model's settings are fetched."""
+    if not (weights(config.encoder) and files(config.tokenizer or config.encoder, *VOCABULARY)):
+        return False
+    download_settings(config.encoder)
+    return True
+
+
 def download_settings(name: str) -> None:
-    """transformers leaves these files on the hub. A note in its cache says that we have asked."""
+    """transformers leaves these files on the hub. A note in its cache says that none is missing."""
+    import huggingface_hub as hub
+
     folder = folder_of(name)
-    asked = folder / ".settings-asked"
-    if folder.parent.name != "snapshots" or asked.exists():
+    note = folder / ".settings-complete"
+    if folder.parent.name != "snapshots" or note.exists():
         return
     with suppress(Exception):  # a model that is already downloaded must work without a network
-        for file in SETTINGS:
-            with suppress(HfHubHTTPError):  # how some mirrors say that there is no such file
+        for file in [*SETTINGS, CASING]:
+            try:
                 # Unlike a download, this gives up at once if there is no network.
-                if file_exists(name, file):
-                    hf_hub_download(name, file, revision=folder.name)
-        asked.touch()
+                hub.get_hf_file_metadata(hub.hf_hub_url(name, file))
+                hub.hf_hub_download(name, file, revision=folder.name)
+            except hub.errors.HfHubHTTPError as error:
+                status = error.response.status_code
+                if status != 404:  # only "not found" says that the model has no such file
+                    warn(f"The hub gave error {status} for '{name}'. Its settings may be absent.")
+                    return
+        note.touch()
 
 
 def content(config: Config) -> str:
     """A hash of one encoder's weights, layout, settings and tokenizer, wherever they lie."""
     model = weights(config.encoder) + files(config.encoder, "config.json", *SETTINGS)
     tokenizer = files(config.tokenizer or config.encoder, *TOKENIZER)
-    whole = hashlib.sha256()
-    for path in model + tokenizer:
-        with path.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()
+    casing = files(config.encoder, CASING) if is_lower_cased(config.encoder) else []
+    return sha256(bytes.fromhex("".join(map(file_hash, model + tokenizer + casing))))
+
+
+def is_lower_cased(name: str) -> bool:
+    return any(json.loads(path.read_bytes()).get("do_lower_case") for path in files(name, CASING))

@@ -1,158 +1,114 @@
-"""A frozen model with 8-bit weights, converted once and run by ONNX Runtime."""
+"""A frozen encoder with 8-bit weights. It needs torch only once, to be converted."""
 
-import logging
-import os
 import tempfile
-import warnings
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from nlbandit.encoder import bert
-from nlbandit.encoder.pretrained import LOADING, first_line, plain_states
-from nlbandit.encoder.tokens import Ids
+from nlbandit.config import Config
+from nlbandit.encoder import folder, int8_model, own_settings
+from nlbandit.encoder.int8_model import Int8Model
+from nlbandit.encoder.tokens import PROBES, Ids, Tokens
 from nlbandit.errors import BanditError
-from nlbandit.support.files import cache_folder, write_whole
+from nlbandit.protocols import Floats
+from nlbandit.support.files import cache_folder
+from nlbandit.support.threads import side_by_side, usable_threads
 
 ARITHMETIC = "onnx-int8-2"  # part of the caches' keys: change it with anything that moves a result
-# Unless this is set before its import, ONNX Runtime reports its use to Microsoft (its Privacy.md).
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-# Sessions are held apart from their models: they cannot be pickled, nor outlive a fork.
-_SESSIONS: WeakKeyDictionary["Int8Model", dict[int, Any]] = WeakKeyDictionary()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_SESSIONS.clear)
+MIN_COSINE = 0.97  # of int8's embeddings of the probes with float32's
 
 
-class Int8Model:
+class Int8Encoder:
     """Each text runs alone, since activations are rounded on one scale for the whole input."""
 
-    def __init__(self, model: Any, content: str, first_only: bool) -> None:
-        path = cache_folder() / "int8" / f"{content}-{first_only}-layers-{ARITHMETIC}.onnx"
-        try:
-            self._graph = path.read_bytes()
-            self._session(torch.get_num_threads())  # only opening the graph shows that it is whole
-        except Exception:  # absent or damaged; the runtime's errors share no other base class
-            self._graph = _convert(model, first_only)
-            # The file only saves the next process a conversion, so a read-only cache is no error.
-            with suppress(BanditError):
-                write_whole(path, self._graph)
+    device = "cpu"
 
-    def map(self, pool: Callable[[Any, Ids], Any], texts: list[Ids], threads: int) -> list[Any]:
-        """What `pool` makes of each text. It is given a session, to pass on to `states`."""
+    def __init__(self, config: Config, model: Int8Model | None = None) -> None:
+        self.config = config.model_copy(update={"extra_encoders": {}})  # it is this one alone
+        self.converted = model or _converted(config)
+        facts = self.converted.facts
+        self.width = facts["width"]
+        self.contents = [facts["content"]]
+        settings = own_settings.follow(facts["own_settings"], config)
+        self.normalize = settings.normalize
+        self.tokens = Tokens(self.converted.tokenizer, facts, settings)
+
+    def embed(self, texts: Sequence[str], threads: int | None = None) -> Floats:
+        threads = threads or usable_threads()
+        ids = self.tokens(texts)
+        embeddings = np.empty((len(texts), self.width))
+
+        def fill(rows: range, session: Any) -> None:
+            for row in rows:
+                embeddings[row] = self._pool(session, ids[row])
+
+        rows = range(len(texts))
         if len(texts) < 2 * threads:
-            return [pool(self._session(threads), ids) for ids in texts]
-        # A text to each thread is faster than all threads on each text, and gives the same result.
-        with ThreadPoolExecutor(threads) as executor:
-            return list(executor.map(partial(pool, self._session(1)), texts))
+            fill(rows, self.converted.session(threads))
+        else:
+            # A text to each thread is faster than all threads on each, and gives the same result.
+            alone = self.converted.session(1)
+            side_by_side([partial(fill, rows[first::threads], alone) for first in range(threads)])
+        return embeddings
 
-    def _session(self, threads: int) -> Any:
-        import onnxruntime  # here, so that float32 never waits for it
+    def save(self, target: Path) -> None:
+        self.converted.save(target)
 
-        sessions = _SESSIONS.setdefault(self, {})
-        if threads not in sessions:
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = threads
-            options.log_severity_level = 3  # errors only
-            # Between calls the head needs the cores, so the threads must not spin.
-            options.add_session_config_entry("session.force_spinning_stop", "1")
-            sessions[threads] = onnxruntime.InferenceSession(
-                self._graph, options, ["CPUExecutionProvider"]
-            )
-        return sessions[threads]
-
-
-def states(session: Any, model: Any, ids: Ids) -> np.ndarray:
-    """One text's last hidden states, (tokens, width)."""
-    # The table of word embeddings is most of a multilingual model, so the graph has no copy of it.
-    words = model.get_input_embeddings()(torch.from_numpy(ids)[None])
-    (batch_of_one,) = session.run(None, {"words": words.detach().numpy()})
-    return batch_of_one[0]
+    def _pool(self, session: Any, ids: Ids) -> np.ndarray:
+        """One text's embedding."""
+        chunks = self.tokens.chunks(ids)
+        by_chunk = [self.converted.states(session, chunk) for chunk in chunks]
+        if self.tokens.first_only:
+            pooled = [states[0] for states in by_chunk]
+        else:
+            pairs = zip(self.tokens.weights(chunks), by_chunk, strict=True)
+            pooled = [weights @ states / len(states) for weights, states in pairs]
+        embedding = np.add.reduce(pooled) / len(chunks)
+        if self.normalize:
+            return embedding / max(np.linalg.norm(embedding), 1e-12)
+        return embedding
 
 
-class _Attention(torch.autograd.Function):
-    """Stands for ONNX Runtime's fused attention. The trace needs only its output's shape."""
+def _converted(config: Config) -> Int8Model:
+    """The config's model: as an agent has saved it, from the cache, or else converted now."""
+    if Path(config.encoder, int8_model.FACTS).exists():
+        return int8_model.load(Path(config.encoder))
+    if folder.is_downloaded(config):
+        with suppress(BanditError):  # not there yet, or damaged
+            return int8_model.load(_place_in_cache(config))
+    try:
+        from nlbandit.encoder.conversion import convert
+    except ImportError as error:
+        raise BanditError(
+            f"Converting '{config.encoder}' to int8 needs all of nlbandit's libraries: {error}. "
+            "Create the agent, or open it once, where those are installed, and copy its folder."
+        ) from None
 
-    @staticmethod
-    def forward(_: Any, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-        return query.clone()
-
-    @staticmethod
-    def symbolic(graph: Any, query: Any, key: Any, value: Any, heads: int) -> Any:
-        fused = graph.op("com.microsoft::MultiHeadAttention", query, key, value, num_heads_i=heads)
-        return fused.setType(query.type())
-
-
-class _States(nn.Module):
-    """One text's word embeddings in, and its last hidden states out, both (1, tokens, width)."""
-
-    def __init__(self, model: Any, first_only: bool) -> None:
-        super().__init__()
-        self.model = model
-        self.first_only = first_only
-
-    def forward(self, words: Tensor) -> Tensor:
-        if not bert.has_shortcut(self.model):
-            mask = torch.ones_like(words[..., 0])
-            return plain_states(self.model, mask, inputs_embeds=words)
-        x = bert.add_positions(self.model.embeddings, words)
-        layers = self.model.encoder.layer
-        for layer in layers:
-            attention = layer.attention.self
-            key = attention.key(x)
-            value = attention.value(x)
-            if self.first_only and layer is layers[-1]:
-                x = x[:, :1]
-            query = attention.query(x)
-            context = _Attention.apply(query, key, value, attention.num_attention_heads)
-            x = layer.feed_forward_chunk(layer.attention.output(context, x))
-        return x
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        exact = convert(config, Path(scratch))
+        model = int8_model.load(Path(scratch))
+        _check_rounding(exact, Int8Encoder(config, model))
+        with suppress(OSError, BanditError):  # a cache that cannot be written costs only time
+            model.save(_place_in_cache(config))
+            return int8_model.load(_place_in_cache(config))
+        return model
 
 
-def _convert(model: Any, first_only: bool) -> bytes:
-    """The model as an ONNX graph with 8-bit weights."""
-    from onnxruntime.quantization import quantize_dynamic
+def _place_in_cache(config: Config) -> Path:
+    return cache_folder() / "int8" / f"{folder.content(config)}-{config.pooling}-{ARITHMETIC}"
 
-    with (
-        LOADING,
-        tempfile.TemporaryDirectory() as scratch,
-        warnings.catch_warnings(action="ignore"),
-    ):
-        exact = Path(scratch, "float32.onnx")
-        rounded = Path(scratch, "int8.onnx")
-        # The quantiser logs advice to the root logger, and would give it a handler if it had none.
-        silence = logging.NullHandler()
-        logging.root.addHandler(silence)
-        try:
-            torch.onnx.export(
-                _States(model, first_only).eval(),
-                (model.get_input_embeddings()(torch.tensor([[2, 3, 4]])),),  # any ids will do
-                exact,
-                input_names=["words"],
-                dynamic_axes={"words": {1: "tokens"}},
-                opset_version=17,
-                dynamo=False,  # the tracing exporter takes seconds, and needs no further package
-            )
-            quantize_dynamic(
-                exact,
-                rounded,
-                ["MatMul", "Gemm"],
-                per_channel=True,
-                reduce_range=True,  # 7 bits: without VNNI, sums of 8-bit products would saturate
-                extra_options={"DefaultTensorType": 1},  # what fused attention returns: float32
-            )
-        except Exception as error:
-            raise BanditError(
-                f"This encoder cannot be converted to int8: {first_line(error)} "
-                "Set dtype to float32."
-            ) from error
-        finally:
-            logging.root.removeHandler(silence)
-        return rounded.read_bytes()
+
+def _check_rounding(exact: Floats, encoder: Int8Encoder) -> None:
+    """Refuse an int8 model whose embeddings of the probes are far from float32's."""
+    rounded = encoder.embed(PROBES)
+    lengths = np.linalg.norm(exact, axis=1) * np.linalg.norm(rounded, axis=1)
+    cosine = np.mean((exact * rounded).sum(axis=1) / lengths)
+    if not cosine >= MIN_COSINE:  # written so that NaN is refused too
+        raise BanditError(
+            f"Rounding to int8 changes the embeddings of '{encoder.config.encoder}' too much: "
+            f"their cosine with the exact ones is only {cosine:.2f}. Set dtype to float32."
+        )

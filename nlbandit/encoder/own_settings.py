@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 from nlbandit.config import Config, keys_of
-from nlbandit.encoder.folder import SETTINGS, download_settings, files
+from nlbandit.encoder.folder import SETTINGS, download_settings, files, is_lower_cased
 from nlbandit.errors import BanditError
 
 
 def read(name: str) -> dict[str, Any]:
-    """What a model's files say, as config keys. Other kinds of model say nothing."""
+    """What a model's files say. Other kinds of model say nothing."""
     download_settings(name)
     found = {path.name: json.loads(path.read_bytes()) for path in files(name, *SETTINGS)}
     if "modules.json" not in found:
@@ -18,8 +18,11 @@ def read(name: str) -> dict[str, Any]:
     modules = [module["type"].rpartition(".")[2] for module in found["modules.json"]]
     other_layers = [kind for kind in modules if kind not in ("Transformer", "Pooling", "Normalize")]
     prompting = found.get("config_sentence_transformers.json", {})
+    pooling = found.get("config.json", {})
     return {
-        "pooling": " + ".join(_pooling_modes(found.get("config.json", {})) + other_layers),
+        "pooling": " + ".join(_pooling_modes(pooling) + other_layers),
+        "include_prompt": pooling.get("include_prompt", True),
+        "do_lower_case": is_lower_cased(name),
         "normalize": "Normalize" in modules,
         "prefix": prompting.get("prompts", {}).get(prompting.get("default_prompt_name"), ""),
     }
@@ -40,8 +43,9 @@ def follow(own: dict[str, Any], config: Config) -> Config:
 
 
 def _pooling_modes(settings: dict[str, Any]) -> list[str]:
-    """Newer models name the mode. Older ones have flags, such as pooling_mode_cls_token."""
+    """Newer models name a mode, or list some. Older ones have flags: pooling_mode_cls_token."""
     if "pooling_mode" in settings:
-        return [str(settings["pooling_mode"])]
+        modes = settings["pooling_mode"]
+        return modes if isinstance(modes, list) else [modes]
     flags = [key for key in settings if key.startswith("pooling_mode_") and settings[key]]
     return [re.sub("pooling_mode_|_tokens?", "", flag) for flag in flags]

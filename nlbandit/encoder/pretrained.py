@@ -1,22 +1,18 @@
 """Load a pretrained model and its tokenizer, quietly, and refuse a pair that does not fit."""
 
-import json
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from nlbandit.config import Config
 from nlbandit.encoder import own_settings
-from nlbandit.encoder.folder import SETTINGS, files, weights
 from nlbandit.errors import BanditError, quiet_hub
 
 # While it loads, transformers patches torch for the whole process. So threads, such as a Dask
@@ -29,10 +25,10 @@ if hasattr(os, "register_at_fork"):
 
 def load_pretrained(config: Config) -> tuple[Any, Any]:
     """The model, with dropout off, and its tokenizer."""
-    model = _load(config.encoder, "encoder", _model)
+    model = _load(config, "encoder", _model)
     if not config.tokenizer:
-        return model, _load(config.encoder, "encoder", _tokenizer)
-    tokenizer = _load(config.tokenizer, "tokenizer", _tokenizer)
+        return model, _load(config, "encoder", _tokenizer)
+    tokenizer = _load(config, "tokenizer", _tokenizer)
     if not _fits(tokenizer, model, config):
         raise BanditError(
             f"The vocabulary of tokenizer '{config.tokenizer}' is not that of encoder "
@@ -103,9 +99,9 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _load(name: str, key: str, loader: Callable[..., Any]) -> Any:
+def _load(config: Config, key: str, loader: Callable[..., Any]) -> Any:
     """What `loader` makes of the model that the config names under `key`."""
-    name = os.path.expanduser(name)  # noqa: PTH111  Path would turn a/b into a\b
+    name = os.path.expanduser(getattr(config, key))  # noqa: PTH111  Path makes a/b into a\b
     with LOADING, quiet(), quiet_hub():
         load = partial(loader, name, trust_remote_code=False)  # or it would ask at the terminal
         # The cache comes first, so that a machine with no network never waits for one.
@@ -114,41 +110,10 @@ def _load(name: str, key: str, loader: Callable[..., Any]) -> Any:
         try:
             return load()
         except Exception as error:  # transformers raises a dozen kinds for one bad folder
-            reason = _explain(first_line(error), key, name)
+            from nlbandit.encoder.diagnosis import explain
+
+            reason = explain(first_line(error), key, name, config)
     raise BanditError(f"Cannot load {key} '{name}': {reason}")
-
-
-def _explain(cause: str, key: str, name: str) -> str:
-    """Why a model did not load, and what to do about it."""
-    if "custom code" in cause:
-        return "it needs remote code, which nlbandit never runs. Choose another model."
-    for path in weights(name) + files(name, "*.json", *SETTINGS):
-        if _is_damaged(path):
-            # In the hub's cache, the name is a link, and deleting only that would change nothing.
-            return f"{path.name} is damaged. Delete {path.resolve()} and download it again."
-    if Path(name).is_dir() or weights(name):  # the files are here, so the network is not to blame
-        return cause
-    if Path(name).is_absolute() or name.startswith("."):
-        return "there is no such folder."
-    keys = "encoder=FOLDER and tokenizer=null" if key == "encoder" else "tokenizer=FOLDER"
-    return (
-        f"{cause} If the download was interrupted, try again. If this machine is offline, run "
-        f"`hf download {name} --local-dir FOLDER` elsewhere, copy the folder here, and set {keys}."
-    )
-
-
-def _is_damaged(path: Path) -> bool:
-    """Whether a file cannot be opened as what it is, as after a download that was cut short."""
-    try:
-        if path.suffix == ".json":
-            json.loads(path.read_bytes())
-        elif path.suffix == ".bin":
-            torch.load(path, "meta", weights_only=True)
-        else:
-            safe_open(path, "pt")
-    except Exception:  # each reader has errors of its own
-        return True
-    return False
 
 
 def _model(name: str, **options: Any) -> Any:
@@ -180,7 +145,7 @@ def _tokenizer(name: str, **options: Any) -> Any:
 def _fits(tokenizer: Any, model: Any, config: Config) -> bool:
     """Whether a tokenizer that was named apart has the encoder's vocabulary."""
     try:
-        own = _load(config.encoder, "encoder", _tokenizer)
+        own = _load(config, "encoder", _tokenizer)
     except BanditError:  # the encoder brings no vocabulary, so only the size can be compared
         return len(tokenizer) == model.config.vocab_size
     return own.get_vocab() == tokenizer.get_vocab()

@@ -1,11 +1,12 @@
 """From texts to token ids, cut to length."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError
@@ -15,18 +16,28 @@ Ids = NDArray[np.int32]
 TEXTS = 256  # in one call
 CHARACTERS = 100  # read at each end of a text, for each token that could be kept
 FADE = 50  # the tokens over which `start_weight` and `end_weight` fall to 1/e
+# Texts on which a model is tried as it loads. They begin alike, to catch one that reads no further.
+PROBES = ["a", "a film that was far too long, and late", "a card was lost, so send my refund"]
 
 
 class Tokens:
-    """Calls a Hugging Face tokenizer, and keeps the start and end of a text that is too long."""
+    """Calls a tokenizer, and keeps the start and the end of a text that is too long.
 
-    def __init__(self, tokenizer: Any, config: Config, limit: int) -> None:
+    The tokenizer is from `transformers` or from `tokenizers`. `facts` are a `TransformerEncoder`'s.
+    """
+
+    def __init__(self, tokenizer: Any, facts: Mapping[str, Any], config: Config) -> None:
         self.tokenizer = tokenizer
         self.prefix = config.prefix or ""
         self._config = config
         self._kept: dict[str, Ids] = {}
+        own = facts["own_settings"]
+        self._is_lower_cased = own.get("do_lower_case", False)
+        self._pools_prefix = own.get("include_prompt", True)
+        self.first_only = config.pooling == "cls" and self._pools_prefix  # or else see `weights`
 
-        self._opening, self._closing = _markers(tokenizer)
+        limit = facts["limit"]
+        self._opening, self._closing = facts["markers"]
         n_markers = len(self._opening) + len(self._closing)
         self._room = config.max_length - n_markers  # tokens for the prefix and the text
         self._n_prefix = self._count_prefix()
@@ -85,6 +96,12 @@ class Tokens:
         near_end = near_start[::-1]
         weights = 1 + self._config.start_weight * near_start + self._config.end_weight * near_end
         by_chunk = np.split(weights, np.cumsum(lengths)[:-1])
+        if not self._pools_prefix:
+            n_left_out = len(self._opening) + self._n_prefix if self.prefix else 0
+            for part in by_chunk:
+                part[: min(n_left_out, len(part) - 1)] = 0
+                if self._config.pooling == "cls":  # the first token after the prefix stands alone
+                    part[n_left_out + 1 :] = 0
         scale = np.mean([part.mean() for part in by_chunk])
         return [part / scale for part in by_chunk]
 
@@ -102,6 +119,10 @@ class Tokens:
 
     def _whole(self, texts: list[str]) -> list[list[int]]:
         """All ids of each text, without markers."""
+        if self._is_lower_cased:
+            texts = [text.lower() for text in texts]
+        if isinstance(self.tokenizer, Tokenizer):
+            return [self.tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
         return self.tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
 
     def _cut(self, ids: list[int]) -> Ids:
@@ -115,7 +136,7 @@ class Tokens:
         return np.array(marked or [0], dtype=np.int32)
 
 
-def _markers(tokenizer: Any) -> tuple[list[int], list[int]]:
+def markers(tokenizer: Any) -> tuple[list[int], list[int]]:
     """The special tokens before and after a text, such as `[CLS]` and `[SEP]`."""
     example = tokenizer("a", return_special_tokens_mask=True)
     ids = example.input_ids

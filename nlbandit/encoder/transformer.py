@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional as F
 
 from nlbandit.config import Config
-from nlbandit.encoder import bert, int8, own_settings, pretrained
+from nlbandit.encoder import bert, own_settings, pretrained
 from nlbandit.encoder.folder import content
-from nlbandit.encoder.tokens import Ids, Tokens
+from nlbandit.encoder.tokens import PROBES, Ids, Tokens, markers
 from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats
 
@@ -27,37 +28,41 @@ CPU_STATES = 5_000_000
 GPU_STATES = 40_000_000
 # Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
 LENGTH_STEP = 8
-# Texts on which a model is tried as it loads. They begin alike, to catch one that reads no further.
-PROBES = ["a", "a film that was far too long, and late", "a card was lost, so send my refund"]
-MIN_COSINE = 0.97  # of int8's embeddings of the probes with float32's
 
 
 class TransformerEncoder:
     """A pretrained transformer and its tokenizer, pooled to one vector per text."""
 
+    def __new__(cls, config: Config | None = None) -> Any:
+        """int8 runs without torch, and so has a class of its own."""
+        if config and config.dtype == "int8":
+            from nlbandit.encoder.int8 import Int8Encoder
+
+            return Int8Encoder(config)
+        return super().__new__(cls)
+
     def __init__(self, config: Config) -> None:
         self.config = config.model_copy(update={"extra_encoders": {}})  # it is this one alone
-        self.device = pretrained.pick_device("cpu" if config.dtype == "int8" else config.device)
-        model, tokenizer = pretrained.load_pretrained(config)
+        self.device = pretrained.pick_device(config.device)
+        model, self.tokenizer = pretrained.load_pretrained(config)
         self.model = model.to(self.device)
         self.width = model.config.hidden_size
+        self.contents = [content(config)]
+        self.facts = {  # all that is needed of the model besides its weights
+            "content": self.contents[0],
+            "width": self.width,
+            "limit": pretrained.longest_input(model, self.tokenizer),
+            "markers": markers(self.tokenizer),
+            "own_settings": model.config.own_settings,
+        }
         settings = own_settings.follow(model.config.own_settings, config)
-        self.first_only = settings.pooling == "cls"  # or else the mean of all tokens
         self.normalize = settings.normalize
-        self.tokens = Tokens(tokenizer, settings, pretrained.longest_input(model, tokenizer))
+        self.tokens = Tokens(self.tokenizer, self.facts, settings)
         if config.trainable_layers:
             pretrained.freeze_all_but_last(model, config.trainable_layers)
-        self._int8: int8.Int8Model | None = None
-        exact = self._probe()
-        if config.dtype == "int8":
-            self._int8 = int8.Int8Model(model, content(config), self.first_only)
-            self._check_rounding(exact)
+        self._probe()
 
-    def embed(self, texts: Sequence[str], int8_threads: int | None = None) -> Floats:
-        if self._int8:
-            threads = int8_threads or torch.get_num_threads()
-            pooled = self._int8.map(self._pool_int8, self.tokens(texts), threads)
-            return np.array(pooled, float).reshape(-1, self.width)
+    def embed(self, texts: Sequence[str]) -> Floats:
         embeddings = np.empty((len(texts), self.width))
         with torch.inference_mode():
             for rows, batch in self.batches(texts):
@@ -66,8 +71,6 @@ class TransformerEncoder:
 
     def batches(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:
         """Positions in `texts` and their embeddings, in batches of like length."""
-        if self._int8:
-            raise BanditError("An int8 encoder cannot be trained. Set dtype to float32.")
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
         for rows, length in self._plan_batches(chunks):
             pooled = self._forward([chunks[row] for row in rows], length)
@@ -84,14 +87,17 @@ class TransformerEncoder:
         self.tokens.forget(texts)
 
     def save(self, folder: Path) -> None:
-        with pretrained.quiet():
-            self.model.save_pretrained(folder)
-            self.tokens.tokenizer.save_pretrained(folder)
+        try:
+            with pretrained.quiet():
+                self.model.save_pretrained(folder)
+                self.tokenizer.save_pretrained(folder)
+        except SafetensorError as error:  # which is how it reports a full disk
+            raise OSError(error) from None
         # safetensors ignores the umask, and writes files that only their owner can read.
         for weights in folder.glob("*.safetensors"):
             shutil.copymode(folder / "config.json", weights)
 
-    def _probe(self) -> Tensor:
+    def _probe(self) -> None:
         """Embed texts that begin alike, and refuse a model that cannot tell them apart."""
         name = self.config.encoder
         try:
@@ -107,30 +113,6 @@ class TransformerEncoder:
                 "A model that reads from left to right, such as GPT-2, needs pooling: mean. "
                 "With any model, max_length must leave room for more than one word."
             )
-        return embeddings
-
-    def _check_rounding(self, exact: Tensor) -> None:
-        """Refuse an int8 model whose embeddings of the probes are far from float32's."""
-        cosine = F.cosine_similarity(exact, self._probe()).mean()
-        if not cosine >= MIN_COSINE:  # written so that NaN is refused too
-            raise BanditError(
-                f"Rounding to int8 changes the embeddings of '{self.config.encoder}' too much: "
-                f"their cosine with the exact ones is only {cosine:.2f}. Set dtype to float32."
-            )
-
-    def _pool_int8(self, session: Any, ids: Ids) -> np.ndarray:
-        """One text's embedding."""
-        chunks = self.tokens.chunks(ids)
-        by_chunk = [int8.states(session, self.model, chunk) for chunk in chunks]
-        if self.first_only:
-            pooled = [states[0] for states in by_chunk]
-        else:
-            pairs = zip(self.tokens.weights(chunks), by_chunk, strict=True)
-            pooled = [weights @ states / len(states) for weights, states in pairs]
-        embedding = np.add.reduce(pooled) / len(chunks)
-        if self.normalize:
-            return embedding / max(np.linalg.norm(embedding), 1e-12)
-        return embedding
 
     def _plan_batches(self, chunks: list[list[Ids]]) -> Iterator[tuple[list[int], int]]:
         """Each batch's positions in `chunks`, and the length to which it is padded.
@@ -175,17 +157,17 @@ class TransformerEncoder:
             table[is_token] = np.concatenate(rows)
             return torch.as_tensor(table, device=self.device)
 
-        ids = padded(all_chunks, np.int64(self.tokens.tokenizer.pad_token_id or 0))
+        ids = padded(all_chunks, np.int64(self.tokenizer.pad_token_id or 0))
         in_bfloat16 = self.config.dtype == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16):
             if bert.has_shortcut(self.model):
                 x = bert.inputs(self.model, ids)
-                states = bert.through(self.model.encoder.layer, x, mask, self.first_only)
+                states = bert.through(self.model.encoder.layer, x, mask, self.tokens.first_only)
             else:
                 states = pretrained.plain_states(self.model, mask, input_ids=ids)
         states = states.float()  # (chunks, tokens, width)
 
-        if self.first_only:
+        if self.tokens.first_only:
             pooled = states[:, 0]
         else:
             by_chunk = [weights for parts in chunks for weights in self.tokens.weights(parts)]

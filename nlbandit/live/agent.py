@@ -6,26 +6,23 @@ A reward goes from `observe` into the log. `refit.py` then passes it to `Bandit.
 import os
 import threading
 import time
-import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
-import pandas as pd
 
-from nlbandit.bandit import Bandit
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
 from nlbandit.live import (
     choices,
     deciding,
     edits,
-    explanation,
     feedback,
     formats,
+    labels,
     replacing,
     restore,
     scale,
@@ -34,13 +31,13 @@ from nlbandit.live import (
     weights,
 )
 from nlbandit.live.choices import Allowed, Costs
-from nlbandit.live.database import Entry, Lesson, compact
+from nlbandit.live.database import Entry, Lesson
 from nlbandit.live.inputs import Id, as_ids, same_length
 from nlbandit.live.log import Decision, Log
 from nlbandit.live.refit import Fit
 from nlbandit.live.transactions import Calls, atomic, commit
 from nlbandit.parts.checked.assembly import CheckedParts
-from nlbandit.protocols import Floats, Phase, Rewards, Sample
+from nlbandit.protocols import Floats, Phase, Rewards
 from nlbandit.support.inputs import (
     Arms,
     as_arms,
@@ -52,6 +49,9 @@ from nlbandit.support.inputs import (
     known_arms,
     refuse_look_alike_arms,
 )
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 DEFAULT_PRESET = "auto"
 
@@ -106,12 +106,12 @@ class NeuralLinear:
             exploration=generator(seed, "exploration").bit_generator.state,
         )
         weights.describe(parts, log)
-        self._start(Fit(parts, log))
+        self._start(parts, log)
 
-    def _start(self, fit: Fit) -> Self:
-        self.bandit: Bandit = fit.bandit
-        self._fit = fit
-        self._log = fit.log
+    def _start(self, parts: CheckedParts, log: Log) -> Self:
+        self._fit = Fit(parts, log)
+        self.bandit = self._fit.bandit
+        self._log = log
         self._calls = Calls()
         self._folder_lock = ExitStack()
         return self
@@ -193,7 +193,7 @@ class NeuralLinear:
         """Assume `reward` for decisions that have waited this many seconds. Returns their ids."""
         seconds = older_than
         if isinstance(older_than, timedelta | np.timedelta64):
-            seconds = pd.Timedelta(older_than).total_seconds()
+            seconds = older_than / np.timedelta64(1, "s")
         if not (isinstance(seconds, int | float | np.number) and seconds >= 0):
             raise BanditError(f"older_than takes seconds or a timedelta, not {older_than!r:.40}.")
         (reward,) = as_rewards([reward], self.config)
@@ -230,26 +230,19 @@ class NeuralLinear:
         rewards = as_rewards(rewards, self.config)
         arms = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=arms, rewards=rewards)
-        embeddings = self._embed_taught(texts)
+        embeddings = self._fit.embed(texts, coming=texts)
         for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
             implied = feedback.implied(self._fit.parts, self._log, arm, reward)
-            self._add(Lesson(0, text, implied, embedding, heard=reward))
+            self._log.add_lesson(Lesson(0, text, implied, embedding, heard=reward))
         self._digest(train)
 
     @atomic
     def learn_labels(self, texts: Iterable[str], arms: Iterable[str], train: bool = True) -> None:
         """Warm start from answers. The right arm earns a good reward, and its rivals a bad one."""
         texts = as_texts(texts)
-        labels = known_arms(arms, self.bandit.descriptions)
-        same_length(texts=texts, arms=labels)
-        embeddings = self._embed_taught(texts)
-        # The rivals depend on what was learned before, so a file sorted by label must be shuffled.
-        # Sorting by a checksum does that, and gives the same order however the file was sorted.
-        checksums = [zlib.crc32(text.encode()) for text in texts]
-        for row in np.argsort(checksums, kind="stable"):
-            rewards = feedback.of_label(self._fit.parts, self._log, embeddings[row], labels[row])
-            self._add(Lesson(0, texts[row], rewards, embeddings[row], is_verdict=True))
-            self._fit.refit()
+        right_arms = known_arms(arms, self.bandit.descriptions)
+        same_length(texts=texts, arms=right_arms)
+        labels.learn(self._fit, texts, right_arms, may_tune=train)
         self._digest(train)
 
     @atomic
@@ -281,17 +274,11 @@ class NeuralLinear:
             log.put_lesson(lesson, key=earlier.key, turn=entry.key)
             keys.append(earlier.key)
         log.drop_lessons(entry.samples[len(keys) :])
-        keys += [self._add(lesson, entry.key) for lesson in lessons[len(keys) :]]
+        keys += [log.add_lesson(lesson._replace(turn=entry.key)) for lesson in lessons[len(keys) :]]
         if entry.assumed or not entry.samples:  # a revision keeps the first reward's delay
             entry = entry._replace(delay=log.state["decided"] - entry.key)
         is_waiting = assumed == "silence"
         log.put_entry(entry, samples=keys, embedding=None, pending=is_waiting, assumed=assumed)
-
-    def _add(self, lesson: Lesson, turn: int = 0) -> int:
-        """Add a sample to the log. Returns its key."""
-        key = self._log.count("sampled")
-        self._log.put_lesson(lesson, key=key, embedding=compact(lesson.embedding), turn=turn)
-        return key
 
     def _assume_silent_rewards(self) -> None:
         reward, entries = silence.silent_decisions(self._log)
@@ -412,34 +399,36 @@ class NeuralLinear:
         return dict(self._log.state["parts"])
 
     @atomic
-    def history(self) -> pd.DataFrame:
+    def history(self) -> "DataFrame":
         """A row per decision. The reward is NaN until one has come or has been assumed."""
-        return self._log.history()
+        from nlbandit.live import tables
+
+        return tables.history(self._log)
 
     @atomic
     def predict(
         self, texts: str | Iterable[str], allowed: Allowed = None, *, costs: Costs = None
-    ) -> pd.DataFrame:
+    ) -> "DataFrame":
         """A row per text and arm: the expected reward, its sd, and the chance of being picked."""
+        from nlbandit.live import tables
+
         texts = as_texts(texts, ordered=False)
-        return deciding.predict(self._fit, texts, allowed, costs)
+        return tables.predict(self._fit, texts, allowed, costs)
 
     @atomic
-    def explain(self, id: Id, n: int = 5) -> pd.DataFrame:
+    def explain(self, id: Id, n: int = 5) -> "DataFrame":
         """The `n` most similar rewarded texts that the agent knew when it made this decision."""
+        from nlbandit.live import tables
+
         if not (isinstance(n, int | np.integer) and n > 0):
             raise BanditError(f"n is a number of texts, from 1 up, not {n!r:.40}.")
         entry = self._log.find(*as_ids([id]))
-        return explanation.explain(self._log, entry, self._embeddings_of([entry])[0], n)
+        return tables.explain(self._log, entry, self._embeddings_of([entry])[0], n)
 
     @atomic
     def embed(self, texts: str | Iterable[str]) -> Floats:
         """One row per text, as the head sees it."""
         return self._fit.embed(as_texts(texts))
-
-    def _embed_taught(self, texts: list[str]) -> Floats:
-        """Texts that are about to be learned from may show boilerplate that no earlier one did."""
-        return self._fit.embed(texts, coming=[Sample(text, {}, np.empty(0)) for text in texts])
 
     def _embeddings_of(self, entries: list[Entry]) -> list[Floats]:
         """Those that the log holds are not made again."""
@@ -469,7 +458,7 @@ class NeuralLinear:
             held.enter_context(storage.only_writer(path))
             if arms is None or storage.holds_agent(path):
                 request = restore.Request(arms, config, seed)
-                agent = cls.__new__(cls)._start(restore.restore(path, own, device, request))
+                agent = cls.__new__(cls)._start(*restore.restore(path, own, device, request))
             else:
                 config = as_config(config or DEFAULT_PRESET)
                 agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
@@ -482,7 +471,7 @@ class NeuralLinear:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
         with storage.taking_turns(Path(folder)):
             stored = restore.restore(Path(folder), own, device, restore.Request())
-        return cls.__new__(cls)._start(stored)
+        return cls.__new__(cls)._start(*stored)
 
     @atomic
     def save(self, folder: Folder) -> None:
@@ -498,9 +487,10 @@ class NeuralLinear:
 
     def close(self) -> None:
         """Let go of an opened folder, so that another may open it. The agent can still be read."""
-        with self.lock, self._folder_lock:
+        with self.lock:
             if self._folder:
                 storage.move_log_to_memory(self._log)
+            self._folder_lock.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 """From the evidence for a decision to what such decisions have really earned."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -30,9 +31,11 @@ class Calibration(NamedTuple):
     floors: list[float]  # below these the record holds too few decisions to say anything
     weights: list[float]
     record: list[float]  # the confidence that it gives each decision that it was fitted to, rising
+    dominant: str | None = None  # an arm with more hits than all else in the record together
+    discount: float = 1.0  # the weight that would bring its hits down to that
 
     @classmethod
-    def fit(cls, evidence: Floats, rewards: Floats) -> Self:
+    def fit(cls, arms: np.ndarray, evidence: Floats, rewards: Floats) -> Self:
         """`evidence` has a row for each reward."""
         fence = Fence.around(rewards)
         # Quartiles, since a wild reward may have made a few of the means wild too.
@@ -40,15 +43,26 @@ class Calibration(NamedTuple):
         sds = np.where(high > low, (high - low) / 1.35, np.ptp(evidence, axis=0))
         spreads = centres.tolist(), sds.tolist(), floors.tolist()
         fit = cls(fence.lowest, fence.highest, *spreads, weights=[], record=[])
-        weights = _logistic_regression(fit._features(evidence), fence.shares(fence.tame(rewards)))
-        fit = fit._replace(weights=weights.tolist())
+        shares = fence.shares(fence.tame(rewards))
+        fit = fit._replace(weights=_logistic_regression(fit._features(evidence), shares).tolist())
+
+        hits = Counter(arms[shares > 0.5].tolist())
+        for arm, n_hits in hits.most_common(1):
+            if len(hits) > 1 and n_hits > len(arms) / 2:
+                fit = fit._replace(dominant=arm, discount=len(arms) / n_hits - 1)
         return fit._replace(record=np.sort(fit._confidences(evidence)).tolist())
 
     def confidence(self, evidence: Sequence[float]) -> float:
         return float(self._confidences(np.array([evidence]))[0])
 
-    def is_sure(self, confidence: float, precision: float) -> bool:
+    def is_sure(self, arm: str, confidence: float, precision: float) -> bool:
         """Whether the confidence reaches the precision, and enough rewards stand behind it."""
+        if arm == self.dominant:
+            # Most texts are its own, so its few mistakes may be many of the rare arms' texts.
+            # It must be sure even if its own texts were no more common than all others together.
+            hits = self.discount * (confidence - self.lowest)
+            misses = self.highest - confidence
+            confidence = self.lowest + (self.highest - self.lowest) * hits / (hits + misses)
         n_backing = len(self.record) - bisect_left(self.record, precision)
         miss = min(self.lowest, 0)
         total_at_best = n_backing * self.highest + IMAGINED_MISSES * miss

@@ -3,6 +3,7 @@
 import io
 import json
 import sqlite3
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
@@ -69,7 +70,7 @@ TABLES = {
 INDEXES = {
     "ids": "entries (id)",
     "unanswered": "entries (key) WHERE pending AND reward IS NULL",
-    "real_rewards": "entries (reward) WHERE assumed IS NULL",
+    "real_rewards": "entries (key, reward, delay, lead) WHERE assumed IS NULL AND reward NOT NULL",
     "heard": "samples (heard)",
     "offered": "offers (arms)",
 }
@@ -87,6 +88,7 @@ class Database:
             )
         except sqlite3.Error as error:
             raise self._explained(error) from None
+        weakref.finalize(self, self.connection.close).atexit = False
         # Deleted rows are overwritten, and no text goes to a temporary file.
         self.run("PRAGMA secure_delete = ON")
         self.run("PRAGMA temp_store = MEMORY")
@@ -95,6 +97,9 @@ class Database:
             # would be lost if this process copied the folder, as that drops SQLite's locks.
             self.run("PRAGMA journal_mode = DELETE")
             self.run("PRAGMA synchronous = EXTRA")  # a commit survives a power cut
+            self.run("PRAGMA fullfsync = ON")  # on macOS too
+            # Or a large call would wait for a reader at every few pages, and not only once.
+            self.run("PRAGMA cache_spill = OFF")
 
     def create_tables(self) -> None:
         for table, (_, *columns) in TABLES.items():
@@ -124,8 +129,14 @@ class Database:
 
     def copy_to(self, other: "Database") -> "Database":
         """Replace all that the other holds, in one transaction."""
+
+        def give_up_if_busy(status: int, *_: int) -> None:
+            """SQLite has already waited. Python would go on trying for ever."""
+            if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+                raise sqlite3.OperationalError("another program or a running call holds it")
+
         try:
-            self.connection.backup(other.connection)
+            self.connection.backup(other.connection, progress=give_up_if_busy)
         except sqlite3.Error as error:
             raise (other if other.path else self)._explained(error) from None
         return other

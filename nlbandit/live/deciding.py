@@ -5,7 +5,6 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from nlbandit.config import generator
 from nlbandit.errors import BanditError, warn
@@ -13,7 +12,8 @@ from nlbandit.live import choices, confidence
 from nlbandit.live.database import Entry, compact
 from nlbandit.live.inputs import Id
 from nlbandit.live.log import Log
-from nlbandit.live.refit import RECENT, Fit
+from nlbandit.live.refit import Fit
+from nlbandit.parts.checked.encoder import RECENT
 from nlbandit.protocols import Floats, Mask
 
 
@@ -74,16 +74,15 @@ def decide(
         arm = offer[choice.arm]
         position = arms.index(arm)
 
-        other_means = belief.mean.tolist()
-        mean = other_means.pop(position)
-        lead = mean - max(other_means, default=mean)
+        mean = float(belief.mean[position])
+        lead = confidence.lead(belief.mean, position)
         familiarity = confidence.familiarity(parts.head.by_arm[arm], embedding)
         evidence = confidence.evidence(log, mean, lead, familiarity)
         own_confidence = None
         is_sure = False
         if calibration:
             own_confidence = calibration.confidence(evidence)
-            is_sure = calibration.is_sure(own_confidence, precision or 0)
+            is_sure = calibration.is_sure(arm, own_confidence, precision or 0)
         entries[id] = Entry(
             key=log.count("decided"),
             id=id,
@@ -106,25 +105,3 @@ def decide(
         log.put_entry(entries[id])
     log.set(exploration=rng.bit_generator.state)
     return entries
-
-
-def predict(
-    fit: Fit, texts: list[str], allowed: choices.Allowed, costs: choices.Costs
-) -> pd.DataFrame:
-    log = fit.log
-    parts = fit.parts
-    arms = fit.bandit.arms
-    offers = choices.allowed_per_text(allowed, texts, arms)
-    masks = [choices.mask_of(offer, arms) for offer in offers]
-    charged = choices.charged(parts, log, choices.prices_of(costs, log))
-    beliefs = parts.head.beliefs(fit.embed(texts), parts.policy, with_sd=True)
-    net = [choices.net_of(belief, charged) for belief in beliefs]
-    return pd.DataFrame(
-        {
-            "text": [text for text in texts for _ in arms],
-            "arm": arms * len(texts),
-            "mean": np.ravel([belief.mean for belief in beliefs]),
-            "sd": np.ravel([belief.sd for belief in beliefs]),
-            "probability": choices.chance_table(parts, net, masks).ravel(),
-        }
-    )

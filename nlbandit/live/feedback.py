@@ -3,16 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from nlbandit.errors import BanditError
 from nlbandit.live.database import Entry, Lesson
 from nlbandit.live.log import Log
 from nlbandit.parts.checked.assembly import CheckedParts
 from nlbandit.protocols import Floats, Rewards
 from nlbandit.support.inputs import as_rewards, known_arms
-
-RIVALS = 4  # wrong arms that a known label teaches: zeros for all would crowd a kernel's support
 
 
 def by_arm(parts: CheckedParts, log: Log, entry: Entry, reward: Any) -> Rewards:
@@ -63,12 +59,3 @@ def of_correction(parts: CheckedParts, log: Log, entry: Entry, embedding: Floats
         others = {arm: reward for arm, reward in implied_rewards if arm not in own}
         lessons.append(Lesson(0, entry.text, others, embedding, is_verdict=True))
     return lessons
-
-
-def of_label(parts: CheckedParts, log: Log, embedding: Floats, label: str) -> Rewards:
-    """A good reward for the right arm, and a bad one for its closest rivals."""
-    bad, good = log.state["scale"]
-    arms = parts.head.arms
-    best_first = np.argsort(-parts.head.means([embedding])[0], kind="stable")
-    rivals = [arms[position] for position in best_first if arms[position] != label][:RIVALS]
-    return dict.fromkeys(rivals, bad) | {label: good}

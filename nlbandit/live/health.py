@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ SHORTEST = 10  # decisions, in a stretch that is compared with another
 PATIENCE = pd.Timedelta(days=3)  # a reward that has not come by then counts as missing
 # Smaller differences are not worth acting on, however certain they are.
 LEAST_CHANGE = 0.02
-LEAST_GAP_OF_AN_ARM = 0.25
+LEAST_GAP = 0.25  # in one arm's reward, or in the share that is sure
 LEAST_SHORTFALL = 0.05
 
 
@@ -27,15 +27,33 @@ class Change(NamedTuple):
     after: pd.DataFrame
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Health:
     trend: str  # "better", "worse" or "no clear change"
     verdict: str  # the trend, with its figures and dates
     findings: list[str]  # what needs attention
+    figures: pd.DataFrame  # a row for each figure in those sentences
 
     def __repr__(self) -> str:
         lines = [f"- {finding}" for finding in self.findings] or ["Nothing needs attention."]
         return "\n".join([self.verdict, "", *lines])
+
+
+class Figures(list[tuple[Any, ...]]):
+    """It puts figures into words, and notes each for the table."""
+
+    def mean(self, what: str, rows: pd.DataFrame, values: pd.Series | None = None) -> str:
+        """The mean of these values, or else of the rows' rewards."""
+        if rows.empty:
+            return "not known, since no reward has come yet"
+        mean = _number((rows.reward if values is None else values).mean())
+        dates = [f"{time:%Y-%m-%d}" for time in rows.time.dropna().agg(["min", "max"]).dropna()]
+        self.append((what, mean, len(rows), " to ".join(dates)))
+        span = f" ({' to '.join(dates)})" if dates else ""  # the oldest logs have no times
+        return f"{mean} over {len(rows):,} decisions{span}"
+
+    def change(self, what: str, change: Change) -> str:
+        return f"was {self.mean(what, change.before)}, and then {self.mean(what, change.after)}."
 
 
 def health(history: pd.DataFrame) -> Health:
@@ -44,10 +62,24 @@ def health(history: pd.DataFrame) -> Health:
         raise BanditError("health needs the table from agent.history() or load_history(folder).")
     log = history.reset_index(drop=True)
     rewarded = _rewarded(log)
-    trend, figures = _trend(rewarded, LEAST_CHANGE, LEVEL)
-    findings = [f"The reward has fallen. It {figures}"] if trend == "worse" else []
-    findings += [*_missing(log), *_zeros(rewarded), *_sure(rewarded), *_arms(rewarded)]
-    return Health(trend, f"{trend.capitalize()}. The mean reward {figures}", findings)
+    say = Figures()
+    # Where hits are rare, as clicks are, losing a quarter of them matters, though the gap is small.
+    hit_share = (rewarded.reward > rewarded.reward.min()).mean()
+    trend, change = _trend(rewarded, LEAST_CHANGE, LEVEL)
+    if not change and hit_share / 4 < LEAST_CHANGE:
+        trend, change = _trend(rewarded, hit_share / 4, LEVEL / 10)
+    words = say.change("Reward", change) if change else f"is {say.mean('Reward', rewarded)}."
+    verdict = f"{trend.capitalize()}. The mean reward {words}"
+    n_waiting = int(log.reward.isna()[::-1].cummin().sum())
+    if n_waiting >= FEWEST:
+        verdict += f" The latest {n_waiting:,} of {len(log):,} decisions have no reward yet."
+
+    findings = [f"The reward has fallen. It {words}"] if trend == "worse" else []
+    findings += [*_missing(log, say), *_seldom_sure(log, say)]
+    for check in (_zeros, _like_chance, _sure, _arms):
+        findings += check(rewarded, say)
+    figures = pd.DataFrame(say, columns=["figure", "mean", "decisions", "dates"])
+    return Health(trend, verdict, findings, figures)
 
 
 def _rewarded(log: pd.DataFrame) -> pd.DataFrame:
@@ -59,7 +91,7 @@ def _rewarded(log: pd.DataFrame) -> pd.DataFrame:
     return log.dropna(subset="reward")
 
 
-def _trend(rows: pd.DataFrame, least: float, level: float) -> tuple[str, str]:
+def _trend(rows: pd.DataFrame, least: float, level: float) -> tuple[str, Change | None]:
     """Compare the last half, quarter, eighth and so on with the decisions just before it."""
     falls: list[Change] = []
     rises: list[Change] = []
@@ -77,10 +109,8 @@ def _trend(rows: pd.DataFrame, least: float, level: float) -> tuple[str, str]:
         if gap > -least or p_value > level:
             falls = []
     if not falls + rises:
-        return "no clear change", f"is {_mean(rows)}."
-    clearest = min(falls or rises)
-    figures = f"was {_mean(clearest.before)}, and then {_mean(clearest.after)}."
-    return "worse" if falls else "better", figures
+        return "no clear change", None
+    return "worse" if falls else "better", min(falls or rises)
 
 
 def _compare(rows: pd.DataFrame, others: pd.DataFrame) -> tuple[float, float]:
@@ -92,40 +122,74 @@ def _compare(rows: pd.DataFrame, others: pd.DataFrame) -> tuple[float, float]:
     return 2 * wins / (len(rows) * len(others)) - 1, p_value
 
 
-def _missing(log: pd.DataFrame) -> Iterator[str]:
+def _missing(log: pd.DataFrame, say: Figures) -> Iterator[str]:
+    """Silence that the agent has learned to read is as it should be, however common it is."""
     overdue = log[log.time < log.time.max() - PATIENCE]
     rows = overdue.tail(100) if len(overdue) >= FEWEST else log
-    # Silence that stands for a hit is as it should be, however common it is.
-    is_missing = rows.reward.isna() | (rows.assumed & (rows.reward <= 0))
+    is_missing = rows.reward.isna()
     if len(rows) >= FEWEST and is_missing.mean() > 0.85:
+        _, _, span = say.mean("Share without a reward", rows, is_missing).partition(" over ")
         yield (
-            f"Rewards are missing for {is_missing.mean():.0%} of {_span(rows)}. "
+            f"Rewards are missing for {is_missing.mean():.0%} of {span}. "
             "Check that they are still being sent."
         )
 
 
-def _zeros(rows: pd.DataFrame) -> Iterator[str]:
+def _seldom_sure(log: pd.DataFrame, say: Figures) -> Iterator[str]:
+    asked = log[log.sure.notna() & (log.precision == log.precision.ffill().tail(1).sum())]
+    trend, change = _trend(asked.assign(reward=asked.sure.astype(float)), LEAST_GAP, LEVEL / 10)
+    if change and trend == "worse" and change.after.reward.mean() < change.before.reward.mean() / 3:
+        yield (
+            f"Far fewer decisions are sure. Their share {say.change('Share sure', change)} "
+            f"Texts of a new kind may have arrived. {_examples(change.after)}"
+        )
+
+
+def _zeros(rows: pd.DataFrame, say: Figures) -> Iterator[str]:
     zeros = rows[(rows.reward == 0)[::-1].cummin()[::-1]]  # the unbroken run at the end
     earlier = rows.drop(zeros.index)
     hits_expected = len(zeros) * (earlier.reward > 0).mean()
     if len(zeros) >= FEWEST and (earlier.empty or hits_expected > 10):
-        yield f"The reward was 0 for all of the last {_span(zeros)}. Check what sends the rewards."
+        say.mean("Latest rewards", zeros)
+        yield f"The reward was 0 for all of the last {len(zeros):,} decisions. Check what sends it."
 
 
-def _sure(rows: pd.DataFrame) -> Iterator[str]:
+def _like_chance(rows: pd.DataFrame, say: Figures) -> Iterator[str]:
+    """It earns what a guess would if one arm is right, and cannot tell its hits from its misses."""
+    rows = rows.tail(len(rows) // 2)
+    if set(rows.reward) != {0, 1} or rows.assumed.any():  # clicks may be rare even when it is right
+        return
+    n_arms = rows.allowed.map(len) if "allowed" in rows else rows.arm.nunique() + 0 * rows.reward
+    guess = 1 / n_arms
+    margin = 2.5 * (guess * (1 - guess)).sum() ** 0.5
+    is_like_a_guess = guess.sum() >= FEWEST and abs(rows.reward.sum() - guess.sum()) < margin
+    expected = rows.get("mean", guess)
+    is_hopeful = expected > expected.median()
+    if is_like_a_guess and is_hopeful.any():
+        is_like_a_guess = _compare(rows[is_hopeful], rows[~is_hopeful])[1] > LEVEL
+    if is_like_a_guess:
+        yield (
+            f"The agent does no better than a random choice. It earns {say.mean('Reward', rows)}, "
+            f"and a guess would earn {say.mean('Reward of a guess', rows, guess)}. "
+            "Check that the texts tell the arms apart, and that each reward has the right id."
+        )
+
+
+def _sure(rows: pd.DataFrame, say: Figures) -> Iterator[str]:
     for size in (1000, 100):  # many show a small shortfall, and few a recent one
         sure = rows[rows.sure.fillna(False)].tail(size)
         promised = sure.precision.fillna(sure.confidence)  # older logs lack the precision
         shortfall = promised - sure.reward
         if len(sure) >= FEWEST and shortfall.mean() > max(LEAST_SHORTFALL, 3 * shortfall.sem()):
+            say.mean("Precision asked for", sure, promised)
             yield (
                 f"Decisions marked sure should earn {_number(promised.mean())}, "
-                f"but earned {_mean(sure)}. {_examples(sure)}"
+                f"but earned {say.mean('Reward when sure', sure)}. {_examples(sure)}"
             )
             return
 
 
-def _arms(rows: pd.DataFrame) -> Iterator[str]:
+def _arms(rows: pd.DataFrame, say: Figures) -> Iterator[str]:
     """Each arm is judged on the texts that it got, and on those that belonged to it."""
     groupings = {"that went to": rows.arm}
     if rows.right_arm.count():
@@ -135,32 +199,19 @@ def _arms(rows: pd.DataFrame) -> Iterator[str]:
         for arm, own in rows.groupby(arms):
             subject = f"The reward for texts {relation} {arm!r}"
             # Stricter still, since an arm has several stretches, and they are short.
-            trend, figures = _trend(own, LEAST_GAP_OF_AN_ARM, level / 10)
+            trend, change = _trend(own, LEAST_GAP, level / 10)
             # An arm that has improved is not held to its early rewards.
             recent = rows.tail(len(rows) // 4 if trend == "better" else max(1000, len(rows) // 2))
             is_own = recent.index.isin(own.index)
-            if trend == "worse":
-                yield f"{subject} has fallen. It {figures} {_examples(own)}"
+            if change and trend == "worse":
+                yield f"{subject} has fallen. It {say.change(subject, change)} {_examples(own)}"
             elif SHORTEST <= is_own.sum() < len(recent):
                 gap, p_value = _compare(recent[~is_own], recent[is_own])
-                if gap > LEAST_GAP_OF_AN_ARM and p_value < level:
+                if gap > LEAST_GAP and p_value < level:
                     yield (
-                        f"{subject} is low. It is {_mean(recent[is_own])}, against "
-                        f"{_number(recent.reward[~is_own].mean())} for the others. {_examples(own)}"
+                        f"{subject} is low. It is {say.mean(subject, recent[is_own])}. The others' "
+                        f"is {say.mean('Reward of the others', recent[~is_own])}. {_examples(own)}"
                     )
-
-
-def _mean(rows: pd.DataFrame) -> str:
-    if rows.empty:
-        return "not known, since no reward has come yet"
-    return f"{_number(rows.reward.mean())} over {_span(rows)}"
-
-
-def _span(rows: pd.DataFrame) -> str:
-    count = f"{len(rows):,} decisions"
-    if not rows.time.count():  # the oldest logs have no times
-        return count
-    return f"{count} ({rows.time.min():%Y-%m-%d} to {rows.time.max():%Y-%m-%d})"
 
 
 def _number(value: float) -> str:

@@ -3,18 +3,13 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from functools import cache
 from typing import Any
 
-import pandas as pd
-
 from nlbandit.errors import BanditError, warn
-from nlbandit.live.database import Array, Database, Entry, Lesson
+from nlbandit.live.database import Array, Database, Entry, Lesson, compact
 from nlbandit.live.inputs import Id
 from nlbandit.protocols import Phase
 
-HISTORY = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
-HISTORY += ["confidence", "sure", "cost", "precision", "assumed"]
 SMALL_ID = 1000  # an integer id below this is taken for a mere count, and no secret
 NEW_STATE = {
     "decided": 0,  # decisions so far, with the forgotten ones
@@ -121,6 +116,12 @@ class Log:
     def lessons_of(self, entry: Entry) -> list[Lesson]:
         return [lesson for key in entry.samples for lesson in self.lessons("key = ?", key)]
 
+    def add_lesson(self, lesson: Lesson) -> int:
+        """Returns its key."""
+        key = self.count("sampled")
+        self.put_lesson(lesson, key=key, embedding=compact(lesson.embedding))
+        return key
+
     def put_lesson(self, lesson: Lesson, **changes: Any) -> None:
         lesson = lesson._replace(**changes)
         self._note(lesson.key)
@@ -216,20 +217,6 @@ class Log:
             ranking=tuple(dict.fromkeys(offer[place] for place in entry.ranking)),
             **{name: getattr(entry, name) for name in AS_STORED},
         )
-
-    def history(self) -> pd.DataFrame:
-        table = pd.DataFrame(self.entries(), columns=Entry._fields)
-        offer = cache(self.offer)
-        table["allowed"] = table.offer.map(lambda key: list(dict.fromkeys(offer(key))))
-        table["assumed"] = table.assumed.notna()
-        # The chance of picking an arm that was later merged says nothing about the merged arm.
-        merged = [offer(key).count(arm) > 1 for key, arm in table[["offer", "arm"]].to_numpy()]
-        table.loc[merged, "probability"] = None
-        numbers = ["probability", "reward", "time", "mean", "confidence", "cost", "precision"]
-        types = dict.fromkeys(numbers, float) | {"sure": "boolean", "right_arm": "str"}
-        table = table[HISTORY].astype(types)
-        table["time"] = pd.to_datetime(table.time, unit="s", utc=True).dt.as_unit("us")
-        return table
 
     def __reduce__(self) -> tuple[type, tuple[Database]]:
         return Log, (self.database,)

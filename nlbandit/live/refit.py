@@ -8,7 +8,6 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,11 @@ from nlbandit.bandit import Bandit
 from nlbandit.live import weights
 from nlbandit.live.log import Log
 from nlbandit.parts.checked.assembly import CheckedParts
+from nlbandit.parts.checked.encoder import RECENT
 from nlbandit.protocols import Floats, Phase, Sample
 
 # What the bandit depends on in the log, besides its samples.
 BASIS = {"arms", "arrays", "phases", "last_phase", "tuned", "trainer", "parts"}
-RECENT = 40  # decisions, which show the encoder what is boilerplate
 
 
 class Fit:
@@ -59,14 +58,16 @@ class Fit:
         self.parts = parts
         self.log.set(parts=parts.records, config=parts.config.model_dump(mode="json"))
 
-    def embed(self, texts: Sequence[str], coming: Sequence[Any] = ()) -> Floats:
-        """`coming` are lessons that are about to be learned, and count as the latest samples."""
-        earlier: list[Any] = []
-        if self.parts.config.strip_boilerplate:
+    def embed(self, texts: Sequence[str], coming: Sequence[str] = ()) -> Floats:
+        """`coming` are texts that are about to be learned from, and count as the latest samples."""
+        recent = []
+        if texts and self.parts.config.strip_boilerplate:
             # Rewards may come late or never, so boilerplate is looked for in the decisions too.
-            decided = self.log.entries("key > ?", self.log.state["decided"] - RECENT)
-            earlier = [*self.bandit.samples[-RECENT:], *decided, *coming]
-        return self.parts.encoder.embed(texts, earlier)
+            recent = [sample.text for sample in self.bandit.samples[-RECENT:]]
+            latest = "SELECT text FROM entries WHERE key > ?"
+            decided = self.log.database.run(latest, self.log.state["decided"] - RECENT)
+            recent += [*(text for (text,) in decided), *coming[-RECENT:]]
+        return self.parts.encoder.embed_after(texts, recent[-RECENT:])
 
     def settle(self) -> None:
         """Let a self-tuning head choose its settings, if it is time."""

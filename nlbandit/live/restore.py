@@ -1,4 +1,4 @@
-"""From a folder to a working bandit: which parts it takes, and whether they fit its log."""
+"""From a folder to its log, and to parts that are checked against it."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -9,11 +9,10 @@ import numpy as np
 
 from nlbandit.config import Config, experiments
 from nlbandit.config.paramfiles import PARTS, own_part
-from nlbandit.encoder.identity import saved_in
+from nlbandit.encoder.extras import saved_in, transformer_configs
 from nlbandit.errors import BanditError
 from nlbandit.live import formats, storage, weights
 from nlbandit.live.log import Log
-from nlbandit.live.refit import Fit
 from nlbandit.live.replacing import is_own
 from nlbandit.parts import building
 from nlbandit.parts.checked import records
@@ -31,7 +30,9 @@ class Request(NamedTuple):
     seed: int | None = None
 
 
-def restore(folder: Path, own: Mapping[str, Any], device: str | None, request: Request) -> Fit:
+def restore(
+    folder: Path, own: Mapping[str, Any], device: str | None, request: Request
+) -> tuple[CheckedParts, Log]:
     """`own` holds the parts that the caller has passed, by role."""
     stored = formats.read(folder)
     log = stored.log
@@ -67,7 +68,7 @@ def restore(folder: Path, own: Mapping[str, Any], device: str | None, request: R
         if "encoder" in given and not _embeds_as_logged(parts, log):
             raise BanditError(f"{weights.WRONG_ENCODER}: it embeds the same texts differently.")
         on_error.pop_all()
-    return Fit(parts, log)
+    return parts, log
 
 
 def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
@@ -77,7 +78,7 @@ def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
     with storage.errors(folder.parent, "read"):
         stored.verify_encoder(folder)
     its_config = _with_keys(config, _stored_keys(stored.log, "encoder"))
-    return building.build("encoder", _with_keys(its_config, saved_in(folder, its_config)))
+    return building.build("encoder", saved_in(folder, its_config, transformer_configs(its_config)))
 
 
 def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:

@@ -1,10 +1,13 @@
 """What a bad and a good reward are for this agent, so that labels and corrections can use them."""
 
+import math
+
 import numpy as np
 
 from nlbandit.live.log import Log
 from nlbandit.support.wild import Fence, most_wild
 
+MANY = 10  # real rewards
 TOLERANCE = 0.1  # the share of the range by which an end must move before the scale follows
 
 
@@ -35,8 +38,11 @@ def _scale_of_real_rewards(log: Log) -> tuple[float, float]:
         ends.update(log.database.run(end.format(direction), 2 * n_doubted))
     if not ends:
         return 0.0, 1.0
-    fence = Fence.around(np.array(list(ends.values())), n_doubted)
-    lowest = fence.lowest
+    rewards = np.sort(list(ends.values()))
+    if log.database.run("SELECT 1 FROM samples WHERE heard IS NOT NULL LIMIT 1 OFFSET ?", MANY):
+        rewards[[0, -1]] = rewards[[1, -2]]  # an end that only one reward reaches may be a stray
+    fence = Fence.around(rewards, n_doubted)
+    lowest = min(fence.lowest, log.state.get("silence", math.inf))
     highest = fence.highest
     if lowest >= 0 and (highest == 0 or 0.1 <= highest <= 1):
         return 0.0, 1.0

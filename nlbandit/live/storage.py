@@ -1,6 +1,5 @@
 """An agent's folder: a manifest, the log, and the encoder. Nothing in it is pickled."""
 
-import hashlib
 import json
 import os
 import re
@@ -12,12 +11,11 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-
 from nlbandit.errors import AgentFailed, BanditError
+from nlbandit.live import database
 from nlbandit.live.database import Database, damaged
 from nlbandit.live.log import Log
-from nlbandit.support.files import lock, write_whole
+from nlbandit.support.files import file_hash, lock, write_whole
 
 FORMAT = 5
 MANIFEST = "agent.json"
@@ -66,7 +64,8 @@ def taking_turns(folder: Path, writing: bool = False) -> AbstractContextManager[
     """One save or load at a time. One who may not write there reads without waiting."""
     path = folder / TURN if (folder / TURN).exists() else folder
     waits = writing or (os.access(path, os.W_OK) and (folder / MANIFEST).exists())
-    return lock(folder, name=TURN) if waits else nullcontext()
+    busy = f"The agent in {folder} has been read or saved elsewhere for {database.WAIT} seconds."
+    return lock(folder, busy, TURN, database.WAIT) if waits else nullcontext()
 
 
 def read_database(folder: Path) -> Database:
@@ -97,8 +96,8 @@ def write(folder: Path, log: Log, encoder: Any) -> None:
         if not (folder / MANIFEST).exists():
             (folder / UNFINISHED).touch()
         write_encoder(folder, log, encoder)
-        with closing(Database(folder.resolve() / LOG)) as database:
-            log.database.copy_to(database)
+        with closing(Database(folder.resolve() / LOG)) as on_disk:
+            log.database.copy_to(on_disk)
         write_whole(folder / MANIFEST, json.dumps({"format": FORMAT}).encode())
         (folder / UNFINISHED).unlink(missing_ok=True)
     tidy(folder, log)
@@ -119,8 +118,9 @@ def move_log_to(folder: Path, log: Log, encoder: Any) -> None:
 
 def move_log_to_memory(log: Log) -> None:
     """Close the log's file, and keep a copy that can only be read."""
-    with closing(log.database) as on_disk:
-        log.database = on_disk.copy_to(Database())
+    on_disk = log.database
+    log.database = on_disk.copy_to(Database())
+    on_disk.close()
     log.database.run("PRAGMA query_only = ON")
 
 
@@ -134,14 +134,15 @@ def write_encoder(folder: Path, log: Log, encoder: Any) -> None:
     if encoder is None or _is_intact(target):
         return
     with errors(folder, "save"):
-        target.mkdir(exist_ok=True)
-        (target / HASHES).unlink(missing_ok=True)
+        shutil.rmtree(target, ignore_errors=True)  # its files may be links to another agent's
+        target.mkdir()
         encoder.save(target)
         hashes = {}
         for path in sorted(path for path in target.rglob("*") if path.is_file()):
-            with path.open("r+b") as written:
+            # Windows flushes only what is open for writing. A link may be another user's file.
+            with path.open("r+b" if os.name == "nt" else "rb") as written:
                 os.fsync(written.fileno())
-            hashes[path.relative_to(target).as_posix()] = _hash(path)
+            hashes[path.relative_to(target).as_posix()] = file_hash(path)
         write_whole(target / HASHES, json.dumps(hashes, indent=1).encode())
 
 
@@ -156,7 +157,7 @@ def verify(folder: Path, hashes: dict[str, str] | None = None) -> None:
     """Raise if a file in one of an agent's subfolders has changed."""
     try:
         for name, recorded in (hashes or json.loads((folder / HASHES).read_bytes())).items():
-            if _hash(folder / name) != recorded:
+            if file_hash(folder / name) != recorded:
                 raise ValueError(f"{name} has changed")
     except (FileNotFoundError, ValueError, AttributeError) as error:
         raise damaged(folder, error) from None
@@ -173,13 +174,13 @@ def subfolder(folder: Path, name: str) -> Path:
 def errors(folder: Path, verb: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, SafetensorError) as error:
+    except OSError as error:
         raise AgentFailed(f"Cannot {verb} the agent in {folder}: {error}") from error
 
 
 def _copy_to_memory(path: Path, mode: str) -> Database:
-    with closing(Database(path, mode)) as database:
-        return database.copy_to(Database())
+    with closing(Database(path, mode)) as on_disk:
+        return on_disk.copy_to(Database())
 
 
 def _is_intact(encoder: Path) -> bool:
@@ -188,8 +189,3 @@ def _is_intact(encoder: Path) -> bool:
     except AgentFailed:
         return False
     return True
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,11 +1,10 @@
 """Calls to an agent take turns, and each happens whole or not at all."""
 
-import _thread
 import os
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
@@ -24,9 +23,10 @@ def atomic(method: Method) -> Method:
     def call(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             work = partial(method, agent, *args, **kwargs)
-            return agent._calls.run(work, agent._fit)
+            with _holding_back_sigterm():
+                return agent._calls.run(work, agent._fit)
         finally:
-            _swap_ctrl_c_handler(_press_ctrl_c_later, signal.default_int_handler)
+            _swap_handler(signal.SIGINT, _press_ctrl_c_later, signal.default_int_handler)
 
     return cast(Method, call)
 
@@ -71,15 +71,38 @@ class Calls:
 
 def commit(log: Log) -> None:
     """From here on Ctrl-C would raise from a call that has happened, so it waits for the return."""
-    _swap_ctrl_c_handler(signal.default_int_handler, _press_ctrl_c_later)
+    _swap_handler(signal.SIGINT, signal.default_int_handler, _press_ctrl_c_later)
     log.commit()
 
 
-def _swap_ctrl_c_handler(old: Any, new: Any) -> None:
+@contextmanager
+def _holding_back_sigterm() -> Iterator[None]:
+    """A handler that closes or saves the agent must not meet a call that is half done."""
+    handler: Any = signal.getsignal(signal.SIGTERM)
+    received = []
+
+    def note(*arguments: object) -> None:
+        received.append(arguments)
+
+    try:
+        if callable(handler):
+            _swap_handler(signal.SIGTERM, handler, note)
+        yield
+    finally:
+        _swap_handler(signal.SIGTERM, note, handler)
+        if received:
+            handler(*received[0])
+
+
+def _swap_handler(number: int, old: Any, new: Any) -> None:
     is_main_thread = threading.current_thread() is threading.main_thread()
-    if is_main_thread and signal.getsignal(signal.SIGINT) is old:
-        signal.signal(signal.SIGINT, new)
+    if is_main_thread and signal.getsignal(number) is old:
+        signal.signal(number, new)
 
 
 def _press_ctrl_c_later(*_: object) -> None:
-    threading.Timer(CTRL_C_DELAY, _thread.interrupt_main).start()
+    """A real signal to the main thread, since nothing else wakes it from a sleep."""
+    press = partial(signal.raise_signal, signal.SIGINT)  # which does that on Windows
+    if hasattr(signal, "pthread_kill"):
+        press = partial(signal.pthread_kill, threading.get_ident(), signal.SIGINT)
+    threading.Timer(CTRL_C_DELAY, press).start()

@@ -1,7 +1,10 @@
 """What the log holds of the encoder: its trained weights, and its embeddings."""
 
+import sqlite3
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from nlbandit.errors import BanditError
 from nlbandit.live.database import Array, compact
@@ -14,8 +17,10 @@ WRONG_ENCODER = "This encoder is not the one that the saved agent learned with"
 
 
 def store(trainer: CheckedTrainer, log: Log) -> None:
-    log.set_arrays("pretrained/", as_arrays(trainer.pretrained))
-    log.set_arrays("model/", as_arrays(trainer.copy_weights()))
+    log.set_arrays("pretrained/", _in_pieces(as_arrays(trainer.pretrained), log))
+    # Weights that were trained and have since been frozen stay too.
+    trained = _joined(log.arrays("model/")) | as_arrays(trainer.copy_weights())
+    log.set_arrays("model/", _in_pieces(trained, log))
     log.set(trainer=trainer.memory())
 
 
@@ -26,14 +31,14 @@ def load(trainer: CheckedTrainer, log: Log) -> None:
     import torch
 
     def tensors(prefix: str) -> dict[str, torch.Tensor]:
-        return {key: torch.tensor(array) for key, array in log.arrays(prefix).items()}
+        return {key: torch.tensor(array) for key, array in _joined(log.arrays(prefix)).items()}
 
     present = trainer.model.state_dict()
     weights = tensors("model/")
     if any(key not in present or present[key].shape != weights[key].shape for key in weights):
         raise BanditError(f"{WRONG_ENCODER}: the weights do not fit it.")
     trainer.model.load_state_dict(weights, strict=False)
-    trainer.pretrained = tensors("pretrained/") or trainer.pretrained
+    trainer.pretrained = trainer.pretrained | tensors("pretrained/")
 
 
 def store_embeddings(parts: CheckedParts, log: Log, samples: Sequence[Sample]) -> None:
@@ -61,4 +66,25 @@ def as_arrays(tensors: dict[str, Any]) -> dict[str, Array]:
     for key, tensor in tensors.items():
         is_half = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
         arrays[key] = (tensor.float() if is_half else tensor).cpu().numpy()
+    return arrays
+
+
+def _in_pieces(arrays: dict[str, Array], log: Log) -> dict[str, Array]:
+    """SQLite limits a value to 1 GB. A larger table of weights is cut up, as "name#0001" and on."""
+    most_bytes = log.database.connection.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) // 2
+    pieces = {}
+    for name, array in arrays.items():
+        pieces[name] = array
+        if array.nbytes > most_bytes:
+            pieces[name], *others = np.array_split(array, array.nbytes // most_bytes + 1)
+            pieces |= {f"{name}#{number:04}": piece for number, piece in enumerate(others, 1)}
+    return pieces
+
+
+def _joined(pieces: dict[str, Array]) -> dict[str, Array]:
+    """The pieces come in the order of their names."""
+    arrays: dict[str, Array] = {}
+    for key, piece in pieces.items():
+        name = key.partition("#")[0]
+        arrays[name] = np.concatenate([arrays[name], piece]) if name in arrays else piece
     return arrays

@@ -8,7 +8,6 @@ from typing import Any
 from nlbandit.config import Config, generator
 from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.errors import BanditError
-from nlbandit.parts import own_code
 
 ROLES = (*PARTS, "encoder")
 CLASSES = {
@@ -26,6 +25,7 @@ CLASSES = {
     "squarecb": "variants.policies:SquareCB",
     "adaptive": "auto.adaptive:AdaptiveHead",
     "blend": "auto.blend:BlendHead",
+    "int8": "encoder.int8:Int8Encoder",
     "views": "auto.views:ViewsEncoder",
 }
 
@@ -33,7 +33,8 @@ CLASSES = {
 def kind_of(role: str, config: Config) -> str:
     """A key of `CLASSES`, or else the `file.py:Class` of a user's own part."""
     if role == "encoder":
-        return "views" if config.extra_encoders else "transformer"
+        alone = "int8" if config.dtype == "int8" else "transformer"
+        return "views" if config.extra_encoders else alone
     name = getattr(config, role)
     if name == "bayesian" and config.kernel_degree > 1:
         return "kernel"
@@ -44,7 +45,8 @@ def kind_of(role: str, config: Config) -> str:
 
 def names_the_method_alone(config: Config) -> bool:
     kinds = [kind_of(role, config) for role in PARTS]
-    return kinds == ["bayesian", "thompson", "phases", "adam"] and not config.strip_boilerplate
+    cleans_texts = config.strip_boilerplate or config.strip_html
+    return kinds == ["bayesian", "thompson", "phases", "adam"] and not cleans_texts
 
 
 def find(role: str, config: Config) -> Any:
@@ -52,6 +54,8 @@ def find(role: str, config: Config) -> Any:
     kind = kind_of(role, config)
     own = own_part(kind)
     if own:
+        from nlbandit.parts import own_code
+
         where, class_name = own
         return getattr(own_code.load_module(where), class_name)
     return resolve_name(f"nlbandit.{CLASSES[kind]}")

@@ -9,11 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
+from nlbandit.config import Config
+from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.errors import BanditError
 from nlbandit.support.files import sha256
 
 # Code by file name, to use in place of the disk's, since a worker has none of the caller's files.
 CARRIED: ContextVar[Mapping[str, bytes]] = ContextVar("carried")
+
+
+def read_files(config: Config) -> dict[str, bytes]:
+    """A file travels with each job. A module is the worker's own, and its hash is compared."""
+    named = filter(None, (own_part(getattr(config, role)) for role in PARTS))
+    return {where: read_source(where) for where, _ in named if where.endswith(".py")}
 
 
 @contextmanager

@@ -18,7 +18,7 @@ class WrappedEncoder:
         self.part = part
         self.held: dict[str, Floats] = {}  # embeddings that are about to be needed again
 
-    def embed(self, texts: Sequence[str], earlier: Sequence[Any], hold: bool = False) -> Floats:
+    def embed(self, texts: Sequence[str], earlier: Sequence[Sample], hold: bool = False) -> Floats:
         """(texts, width). A repeated text is embedded once. `earlier` are the samples so far."""
         embedded = {text: self.held[text] for text in texts if text in self.held}
         new = [text for text in dict.fromkeys(texts) if text not in embedded]

@@ -1,5 +1,5 @@
 """Runs, and what is drawn from them."""
 
-from nlbandit.results.runs import FORMAT, PACKED, Run, record_path
+from nlbandit.results.runs import FORMAT, Run, record_path
 
-__all__ = ["FORMAT", "PACKED", "Run", "record_path"]
+__all__ = ["FORMAT", "Run", "record_path"]

@@ -5,11 +5,10 @@ import io
 import json
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import product
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,10 @@ import pandas as pd
 
 from nlbandit.config import experiments
 from nlbandit.errors import BanditError, warn
+from nlbandit.results import written
 from nlbandit.support.files import lock, sha256, write_whole
 
 FORMAT = 1
-PACKED = "steps.parquet"  # all the runs' tables in one small file, in a published folder
 WRITING = ".writing"  # locked by whoever writes runs or tables
 _NEEDED = {"parameters", "data", "seconds", "phases", "steps_sha256"}
 
@@ -67,9 +66,9 @@ class Run:
         with lock(folder / WRITING):
             replaced = superseded(folder, self.name, self.info, overwrite)
             # What was drawn without this run goes first, or it would pass for the new result.
-            remove_report(folder, self.steps.columns, ["png", "pdf", "svg"])
+            notebook = f"{self.name}.ipynb" if replaced else None
+            written.renew(folder, {}, lambda name: name == notebook or not name.endswith(".ipynb"))
             for record in replaced:
-                (folder / f"{self.name}.ipynb").unlink(missing_ok=True)
                 record.unlink()
                 record.with_suffix(".csv").unlink(missing_ok=True)
             # The record goes last and names the table's hash, so half a run never looks finished.
@@ -149,29 +148,6 @@ def superseded(out: Path, name: str, info: dict[str, Any], overwrite: bool) -> l
     return found
 
 
-def report_files(measure: str, format: str) -> dict[str, str]:
-    """The name of each file that a measure's report can have."""
-    word = re.sub(r"\W", "_", measure)
-    ending = "" if measure == "regret" else f"_{word}"
-    return {
-        "summary": f"summary{ending}.csv",
-        "latex": f"summary{ending}.tex",
-        "pairs": f"differences{ending}.csv",
-        "differences": f"differences{ending}.{format}",
-        "cumulative": f"cumulative_{word}.{format}",
-        "average": f"average_{word}.{format}",
-        "by": f"{word}_by_*.{format}",  # the star stands for a key of a grid
-        "loss": f"loss.{format}",
-    }
-
-
-def remove_report(out: Path, measures: Iterable[str], formats: Iterable[str]) -> None:
-    for measure, format in product(measures, formats):
-        for pattern in report_files(measure, format).values():
-            for path in out.glob(pattern):
-                path.unlink()
-
-
 def record_path(out: Path, name: str, seed: int) -> Path:
     return out / name / f"seed-{seed}.json"
 
@@ -211,15 +187,9 @@ def read_run(path: Path) -> Run | None:
 def _table(path: Path, name: str, seed: int) -> bytes:
     if path.exists():
         return path.read_bytes()
-    steps = _unpack((path.parent.parent / PACKED).read_bytes())[name, seed]
-    # Packed beside other runs, it has got their columns too, and whole rewards have become floats.
-    return to_csv(steps.dropna(axis="columns", how="all").convert_dtypes())
+    from nlbandit.results import packed
 
-
-@lru_cache(maxsize=1)
-def _unpack(content: bytes) -> dict[Any, pd.DataFrame]:
-    runs = pd.read_parquet(io.BytesIO(content)).groupby(["name", "seed"])
-    return {key: steps.drop(columns=["name", "seed"]) for key, steps in runs}
+    return to_csv(packed.steps(path.parent.parent, name, seed))
 
 
 def to_csv(table: pd.DataFrame, **options: Any) -> bytes:

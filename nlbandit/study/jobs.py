@@ -86,7 +86,7 @@ def _try(config: Config) -> str:
     for role in PARTS:
         check(role, building.build(role, config))
     encoder = building.build("encoder", config)
-    return str(encoder.device.type)
+    return str(encoder.device)
 
 
 def _play(stream: Stream, code: dict[str, bytes]) -> Run:

@@ -13,6 +13,9 @@ class LivePlayer(Player):
         self._agent = agent
         self._stream = stream
         self._waiting: deque[tuple[Any, str | None]] = deque()  # ids, each with any correction
+        known = [pair for pair in stream.labelled if pair[1] in agent.arms]
+        if known:
+            agent.learn_labels(*zip(*known, strict=True))
 
     def choose(self, text: str) -> str:
         decision = self._agent.act(text)

@@ -16,6 +16,9 @@ from nbclient.exceptions import DeadKernelError
 
 from nlbandit.config import Config
 from nlbandit.config.paramfiles import shipped
+from nlbandit.results import written
+from nlbandit.results.runs import WRITING
+from nlbandit.support.files import lock
 
 
 def execute(config: Config, environment: dict[str, str]) -> str | None:
@@ -48,7 +51,10 @@ def execute(config: Config, environment: dict[str, str]) -> str | None:
             stdout_file=sys.stderr,  # the notebook prints how far it is
             start_timeout=300,
         )
-        unfinished.replace(Path(config.out, f"{config.name}.ipynb"))
+        with lock(Path(config.out, WRITING)):
+            finished = {f"{config.name}.ipynb": unfinished.read_bytes()}
+            written.renew(Path(config.out), finished, is_outdated=lambda _: False)
+        unfinished.unlink()
         return None
     except papermill.PapermillExecutionError as error:
         # The traceback starts like this for a subclass too, whose `ename` is its own.

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,13 @@ from matplotlib.figure import Figure
 
 from nlbandit import plots
 from nlbandit.errors import BanditError, suggest, warn
+from nlbandit.results import written
 from nlbandit.results.comparison import compare
 from nlbandit.results.labels import label_of
 from nlbandit.results.latex import as_latex
-from nlbandit.results.runs import WRITING, Run, load_runs, remove_report, report_files, to_csv
+from nlbandit.results.runs import WRITING, Run, load_runs, to_csv
 from nlbandit.results.stats import by_name, summarize, varied
-from nlbandit.support.files import lock, write_whole
+from nlbandit.support.files import lock
 
 _ONE_COLUMN_OF_A_PAPER: dict[Any, Any] = {
     "figure.figsize": (3.4, 2.6),
@@ -65,7 +68,7 @@ def export(
     from_first = compare(runs, measure, baseline=names[0])
     from_first = from_first.sort_values("a", key=lambda column: column.map(names.index))
 
-    file = report_files(measure, format)
+    file = _report_files(measure, format)
     contents = {file["latex"]: as_latex(summary, from_first, labels).encode()}
     summary["name"] = summary.name.map(labels)
     contents[file["summary"]] = to_csv(summary, float_format="%.10g")
@@ -86,10 +89,24 @@ def export(
         contents[name] = _draw(partial(plot, labels=labels), format)
 
     # Only now, so that a bad measure or label leaves the earlier report as it was.
-    remove_report(out, [measure], [format])
-    for name, content in contents.items():
-        write_whole(out / name, content)
+    written.renew(out, contents, lambda name: any(fnmatch(name, each) for each in file.values()))
     return summary
+
+
+def _report_files(measure: str, format: str) -> dict[str, str]:
+    """The name of each file that a measure's report can have."""
+    word = re.sub(r"\W", "_", measure)
+    ending = "" if measure == "regret" else f"_{word}"
+    return {
+        "summary": f"summary{ending}.csv",
+        "latex": f"summary{ending}.tex",
+        "pairs": f"differences{ending}.csv",
+        "differences": f"differences{ending}.{format}",
+        "cumulative": f"cumulative_{word}.{format}",
+        "average": f"average_{word}.{format}",
+        "by": f"{word}_by_*.{format}",  # the star stands for a key of a grid
+        "loss": f"loss.{format}",
+    }
 
 
 def _warn_of_twins(runs: list[Run]) -> None:

@@ -15,7 +15,7 @@ import torch
 from nlbandit.bandit import Bandit
 from nlbandit.config import keys_of
 from nlbandit.data import Stream
-from nlbandit.encoder.identity import digest
+from nlbandit.encoder.identity import digest_of
 from nlbandit.errors import BanditError
 from nlbandit.results import FORMAT, Run
 from nlbandit.study.code import CODE
@@ -92,8 +92,8 @@ def _check(agent: Any, stream: Stream) -> None:
     if stream.graded and not arms.issubset(stream.arms):
         unknown = min(arms.difference(stream.arms))
         raise BanditError(f"The stream has no rewards for the agent's arm '{unknown}'.")
-    if stream.config.corrections and isinstance(agent, Bandit):
-        raise BanditError("A Bandit takes no corrections. Simulate a NeuralLinear instead.")
+    if (stream.config.corrections or stream.labelled) and isinstance(agent, Bandit):
+        raise BanditError("A Bandit takes no corrections or labels. Simulate a NeuralLinear.")
 
 
 def _describe(bandit: Bandit, stream: Stream) -> dict[str, Any]:
@@ -101,8 +101,8 @@ def _describe(bandit: Bandit, stream: Stream) -> dict[str, Any]:
     of_stream = stream.config.model_dump(include=keys_of("stream"))
     config = bandit.config.replace(seed=stream.seed, **of_stream)
     records = bandit.parts.records
-    # An encoder of the user's own is recorded among the parts. A loaded agent's is in its folder.
-    encoder = None if "encoder" in records else digest(bandit.encoder.config)
+    # An encoder of the user's own is recorded among the parts.
+    encoder = None if "encoder" in records else digest_of(bandit.encoder.contents)
     packages = ("nlbandit", "torch", "transformers", "numpy", "scipy")
     versions = {package: importlib.metadata.version(package) for package in packages}
     info = {

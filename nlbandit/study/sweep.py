@@ -1,8 +1,9 @@
 """One strategy's seeds in its result folder: which are finished, and saving the others."""
 
 import os
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.encoder.identity import digest
 from nlbandit.errors import BanditError, warn
-from nlbandit.parts import building, own_code
+from nlbandit.parts import building
 from nlbandit.results.runs import Run, changes, read_run, record_path, superseded
 from nlbandit.study.code import CODE
 from nlbandit.support.files import sha256
@@ -32,15 +33,22 @@ class Sweep:
         self.config = draw_stream(self.dataset, config, config.seed).config
         self.out = Path(config.out)
         self.seeds = range(config.seed, config.seed + config.n_seeds)
-        # A file travels with each job. A module is the worker's own, and its hash is compared.
-        named = [own_part(getattr(config, role)) for role in PARTS]
-        files = [where for where, _ in filter(None, named) if where.endswith(".py")]
-        self.code = {where: own_code.read_source(where) for where in files}
+        self.code: dict[str, bytes] = {}  # the files of the config's own parts
+        self._as_they_were: Callable[[], Any] = nullcontext
+        records = {}
+        if own or any(own_part(getattr(config, role)) for role in PARTS):
+            from nlbandit.parts import own_code
+            from nlbandit.parts.checked.assembly import as_given
+            from nlbandit.parts.checked.records import identify
+
+            self.code = own_code.read_files(config)
+            self._as_they_were = partial(own_code.carrying, self.code)
+            records = identify(config, as_given(own or {}, config, config.seed))
         contents = {
             "data": {"fingerprint": self.dataset.fingerprint},
             "encoder": None if own and "encoder" in own else digest(config),
             "code": CODE,
-            "parts": _records(config, own or {}) if own or any(named) else {},
+            "parts": records,
         }
         self.fingerprint = sha256(repr(contents).encode())
         if os.environ.get(FINGERPRINT, self.fingerprint) != self.fingerprint:
@@ -72,7 +80,7 @@ class Sweep:
 
     def to_do(self) -> Iterator[int]:
         """The missing seeds. While they run, own parts' files count as they were at the start."""
-        with own_code.carrying(self.code):
+        with self._as_they_were():
             yield from self.missing()
 
     @cached_property
@@ -110,12 +118,6 @@ class Sweep:
 
     def _stored(self, seed: int) -> Run | None:
         return read_run(record_path(self.out, self.config.name, seed))
-
-
-def _records(config: Config, own: Mapping[str, Any]) -> dict[str, Any]:
-    from nlbandit.parts.checked import assembly, records
-
-    return records.identify(config, assembly.as_given(own, config, config.seed))
 
 
 def print_progress(stream: Stream, step: int) -> None:

@@ -86,10 +86,10 @@ def as_arms(
     for arm in as_list(arms, ordered=False):
         if np.iterable(arm) and not isinstance(arm, str | tuple):
             raise BanditError(f"An arm is a name, not a {type(arm).__name__}: {arm!r:.40}")
-        if str(arm) in described:
+        name = _name_of(arm)
+        if name in described:
             raise BanditError(f"The arm {arm!r} is named twice.")
-        description = given.get(arm) or (known or {}).get(str(arm))
-        described[str(arm)] = description or config.describe(str(arm))
+        described[name] = given.get(arm) or (known or {}).get(name) or config.describe(name)
     if not 1 <= len(described) <= MAX_ARMS:
         raise BanditError(f"An agent takes 1 to {MAX_ARMS:,} arms, not {len(described):,}.")
     as_texts([*described, *described.values()])
@@ -126,8 +126,15 @@ def refuse_look_alike_arms(arms: Iterable[str], present: Iterable[str] = ()) -> 
 
 
 def known_arms(names: Any, arms: Collection[str], ordered: bool = True) -> list[str]:
-    found = [str(name) for name in as_list(names, ordered)]
+    found = list(map(_name_of, as_list(names, ordered)))
     for name in found:
         if name not in arms:
             raise BanditError(f"Unknown arm {name!r}.{suggest(name, arms)}")
     return found
+
+
+def _name_of(arm: Any) -> str:
+    """Python, NumPy and pandas each have their own missing values. As strings, these are names."""
+    if str(arm).lower() in ("none", "nan", "<na>", "nat") and not isinstance(arm, str):
+        raise BanditError(f"An arm's name is missing: it is {arm!r}. Drop the rows that have none.")
+    return str(arm)

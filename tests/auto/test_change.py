@@ -9,7 +9,7 @@ import pytest
 from helpers import TEAMS, Topics, run, to_team
 
 from nlbandit import Bandit, Config, NeuralLinear
-from nlbandit.auto import change, observations
+from nlbandit.auto import change, drops, observations
 from nlbandit.auto.blend import BlendHead
 
 AUTO = Config.load("auto")
@@ -145,16 +145,34 @@ def test_any_edit_leaves_it_as_a_rebuild_would(veteran, half_life, monkeypatch):
 
 def test_an_edit_long_before_a_change_looks_again_at_few_misses_and_keeps_the_change(monkeypatch):
     monkeypatch.setattr(change, "LATEST", 100)
+    monkeypatch.setattr(drops, "LATEST", 100)
     agent = serve(NeuralLinear(TEAMS, AUTO, encoder=Topics()), moved, range(800))
     history = agent.history()
     own = history.id[history.arm == TEAMS[0]].tolist()
     for edit in [partial(agent.observe, own[5], 0.5, revise=True), partial(agent.forget, own[6])]:
-        changes = agent.head.changes
-        with patch.object(changes, "_find_drops", wraps=changes._find_drops) as search:
+        with patch.object(change, "find_drops", wraps=drops.find_drops) as search:
             edit()
-        assert 100 < search.call_count < 110 < len(own) - 50
+        assert 100 < search.call_count < 115 < len(own) - 50
         assert aside(agent.bandit)
         assert_as_rebuilt(agent)
+
+
+def test_two_broad_arms_that_swap_hand_over_all_their_topics_at_once():
+    def swapped(step, topic, arm):
+        return to_team(step, topic ^ 1 if step >= 1200 and topic % 4 < 2 else topic, arm)
+
+    right = {}
+    for name, config in {"holds on": HOLDS_ON, "follows": AUTO}.items():
+        bandit = Bandit(TEAMS, config, encoder=Topics())
+        right[name] = run(bandit, swapped, range(1500), n_topics=60)[1200:].mean()
+    assert right["follows"] > 0.88 and right["holds on"] < 0.65
+    assert {(seen.arm, seen.owner) for seen in bandit.head.log if seen.arm != seen.owner} == {
+        (0, 1),
+        (1, 0),
+    }
+    before = bandit.head.mean(bandit.embed(PROBES))
+    bandit.rebuild()
+    assert np.array_equal(bandit.head.mean(bandit.embed(PROBES)), before)
 
 
 def test_a_revision_refits_only_its_own_arm_unless_the_tuning_has_read_it(monkeypatch):

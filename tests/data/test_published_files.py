@@ -351,6 +351,9 @@ def write_all(folder, files):
     ("wanted", "others"),
     [
         (["billing.csv", "staff_training.csv", "test_drives.csv"], ["README.txt", ".old/a.csv"]),
+        (["billing.csv", "license_requests.csv", "readme_bugs.csv"], ["LICENSE.txt"]),
+        (["billing.csv", "training.csv"], []),
+        (["train_a.csv", "train_b.csv"], ["notes.csv", "test.csv"]),
         (["train.csv"], ["test.csv", "sample_submission.csv"]),
         (["shop_train.csv"], ["shop_dev.csv", "shop_test.csv"]),
         (["data/train-0.csv", "data/train-1.csv"], ["data/test-0.csv"]),
@@ -360,6 +363,17 @@ def write_all(folder, files):
 def test_a_folder_gives_its_train_split_or_else_all_its_files(read, tmp_path, wanted, others):
     write_all(tmp_path, {name: f"text,label\n{name},a\n{name},b\n" for name in wanted + others})
     assert read("").texts[::2] == wanted
+
+
+def test_no_table_of_a_folder_is_left_out_without_a_word(read, tmp_path):
+    write_all(
+        tmp_path, dict.fromkeys(["part.csv", "test.csv", "x.arrow"], "text,label\na,x\nb,y\n")
+    )
+    with pytest.raises(BanditError, match=r"unclear.*'part.csv', 'test.csv'"):
+        read("")
+    write_all(tmp_path, {"train.csv": "text,label\na,x\nb,y\n"})
+    with pytest.warns(UserWarning, match=r"left out \['part.csv', 'test.csv', 'x.arrow']"):
+        read("")
 
 
 def test_the_files_of_a_folder_are_read_as_each_is_alone(read, tmp_path):

@@ -116,3 +116,39 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path):
         file.truncate(limits.MAX_BYTES + 1)
     with pytest.raises(BanditError, match="The limit is"):
         read(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1251", ["Где моя посылка? Она не пришла", "С меня дважды списали деньги за заказ"]),
+        ("cp932", ["荷物がまだ届いていません", "注文の代金が二重に請求されました"]),
+        ("utf-8", ["Où est passé mon colis", "Déjà payé"]),
+    ],
+)
+def test_the_encoding_is_judged_by_texts_however_far_down_they_are(tmp_path, encoding, texts):
+    texts = [f"Ticket number {row} is about a parcel" for row in range(2000)] + texts
+    table = pd.DataFrame({"text": texts, "label": ["a", "b"] * 1001})
+    assert read(tmp_path / "t.csv", table.to_csv(index=False).encode(encoding))[0] == texts
+
+
+def test_a_title_and_a_body_are_read_together(tmp_path):
+    rows = "Charged twice,See the statement.,billing\nLate,,delivery\n,No parcel yet,delivery\n"
+    both = ["Charged twice\nSee the statement.", "Late", "No parcel yet"]
+    path = tmp_path / "t.csv"
+    with pytest.warns(UserWarning, match="from 'Subject' and 'body' and the labels from 'team'"):
+        assert read(path, f"Subject,body,team\n{rows}")[0] == both
+    for named in (["subject", "body"], "[subject, body]", [1, 2]):
+        assert read(path, text_column=named, label_column="team")[0] == both
+    assert read(path, text_column=["body", "subject"])[0][0] == "See the statement.\nCharged twice"
+    assert read(path, text_column="body")[0] == ["See the statement.", "No parcel yet"]
+
+
+def test_a_subject_that_repeats_is_the_label(tmp_path):
+    content = "subject,body\n" + "".join(f"{'ab'[i % 2]},text {i}\n" for i in range(12))
+    assert read(tmp_path / "t.csv", content)[1] == ["a", "b"] * 6
+
+
+def test_each_text_knows_its_row_in_the_file(tmp_path):
+    (tmp_path / "t.csv").write_text("text,label\na,x\n\nb,\nc,y\n")
+    assert load_dataset(Config(dataset=tmp_path / "t.csv")).rows == [2, 5]

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from transformers import BertModel
 
 from nlbandit import BanditError, Config, NeuralLinear, load_stream
-from nlbandit.encoder import CachedEncoder, TransformerEncoder, int8
+from nlbandit.encoder import CachedEncoder, TransformerEncoder, conversion
 
 
 @pytest.fixture(autouse=True)
@@ -33,12 +33,12 @@ def test_bert_tiny_stays_close_to_float32_and_no_text_depends_on_its_batch(chang
 
 
 def test_a_model_is_converted_once_and_again_if_its_file_is_damaged(rounded, cache, monkeypatch):
-    calls, convert = [], int8._convert
-    monkeypatch.setattr(int8, "_convert", lambda *model: calls.append(1) or convert(*model))
+    calls, convert = [], conversion._graph
+    monkeypatch.setattr(conversion, "_graph", lambda *model: calls.append(1) or convert(*model))
     first, second = (TransformerEncoder(rounded).embed(["late"]) for _ in range(2))
     assert len(calls) == 1
     (path,) = cache.rglob("*.onnx")
-    path.write_bytes(path.read_bytes()[:500])
+    path.write_bytes(b"damaged")
     assert_array_equal([second, TransformerEncoder(rounded).embed(["late"])], [first, first])
 
 
@@ -49,8 +49,8 @@ def test_int8_needs_no_cache_that_it_can_write_to(rounded, tmp_path, monkeypatch
     assert_array_equal(TransformerEncoder(rounded).embed(["late"]), expected)
 
 
-def test_new_weights_in_the_same_folder_are_converted_anew(rounded, tmp_path):
-    encoder = TransformerEncoder(rounded)
+def test_new_weights_in_the_same_folder_are_converted_anew(frozen, rounded, tmp_path):
+    encoder = TransformerEncoder(frozen)
     encoder.save(tmp_path / "model")
     config = rounded.replace(encoder=tmp_path / "model")
     before = TransformerEncoder(config).embed(["late"])
@@ -64,7 +64,7 @@ def test_the_runtime_follows_torchs_threads_and_rounds_alike_on_any_number(round
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert_array_equal([encoder.embed([text])[0] for text in texts], encoder.embed(texts))
     for threads in (3, 1):  # all on a lone text, and one on each of many
-        options = int8._SESSIONS[encoder._int8][threads].get_session_options()
+        options = encoder.converted._sessions[threads].get_session_options()
         assert options.intra_op_num_threads == threads
 
 
@@ -86,12 +86,12 @@ def test_int8_is_for_a_frozen_encoder_on_the_cpu(training, rounded):
     with pytest.raises(BanditError, match="runs on the CPU"):
         rounded.replace(device="cuda")
     with pytest.raises(BanditError, match="cannot be trained"):
-        next(TransformerEncoder(rounded).batches(["late"]))
+        NeuralLinear(ARMS, rounded).train(force=True)
 
 
-def test_a_model_that_rounding_ruins_is_refused(rounded, tmp_path):
+def test_a_model_that_rounding_ruins_is_refused(frozen, rounded, tmp_path):
     """One huge activation, which no weight reads, sets the scale and rounds the rest to zero."""
-    TransformerEncoder(rounded).save(tmp_path / "model")
+    TransformerEncoder(frozen).save(tmp_path / "model")
     model = BertModel.from_pretrained(tmp_path / "model")
     for layer in model.encoder.layer:
         layer.intermediate.dense.bias.data[0] = 1e5
@@ -99,3 +99,20 @@ def test_a_model_that_rounding_ruins_is_refused(rounded, tmp_path):
     model.save_pretrained(tmp_path / "model")
     with pytest.raises(BanditError, match=r"changes the embeddings.*cosine"):
         TransformerEncoder(rounded.replace(encoder=tmp_path / "model"))
+
+
+def test_a_word_table_in_float16_keeps_its_few_inexact_rows(frozen, rounded, tmp_path):
+    encoder = TransformerEncoder(frozen)
+    table = encoder.model.get_input_embeddings().weight.data
+    late = encoder.tokenizer.convert_tokens_to_ids("late")
+    table.copy_(table.half())
+    table[late] += 1e-5
+    encoder.save(tmp_path / "model")
+    model = TransformerEncoder(rounded.replace(encoder=tmp_path / "model")).converted
+    assert (model.facts["word_type"], model.facts["inexact_words"]) == ("<f2", [late])
+
+    class Echo:
+        def run(self, _, inputs):
+            return [inputs["words"]]
+
+    assert_array_equal(model.states(Echo(), np.array([late, 2, late])), table[[late, 2, late]])

@@ -4,11 +4,14 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from helpers import ARMS, finish, play, tickets
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.torch import load_file
 from transformers import BertModel
@@ -133,6 +136,7 @@ PLAIN = {"pooling": "cls", "normalize": False, "prefix": ""}
         ({"prompt": "query"}, PLAIN, {}),
         ({"pooling": CLS}, {"preset": "router"}, {"normalize": True}),
         ({"pooling": CLS}, {"pooling": "mean"}, {"pooling": "mean", "normalize": True}),
+        ({"pooling": {"pooling_mode": ["mean"]}}, {}, {"pooling": "mean", "normalize": True}),
         ({"last": "Dense"}, {"pooling": "mean"}, {"pooling": "mean"}),
         (None, {}, {}),
         (None, {"preset": "router"}, {"pooling": "mean", "normalize": True}),
@@ -183,4 +187,45 @@ def test_settings_are_fetched_for_a_model_that_transformers_downloaded(monkeypat
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     name = "sentence-transformers/all-MiniLM-L6-v2"
     assert tmp_path in Path(hf_hub_download(name, "config.json")).parents
-    assert own_settings.read(name) == {"pooling": "mean", "normalize": True, "prefix": ""}
+    assert own_settings.read(name).items() >= {"pooling": "mean", "normalize": True}.items()
+
+
+@pytest.mark.parametrize("status", [429, 503, 401])
+def test_only_a_real_not_found_is_remembered(monkeypatch, tmp_path, status):
+    def refuse(url):
+        response = SimpleNamespace(status_code=status, headers={}, request=url)
+        raise HfHubHTTPError("", response=response)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    snapshot = Path(hf_hub_download(name, "config.json")).parent
+    (snapshot / ".settings-asked").touch()  # as an earlier release left it after such an error
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match=f"error {status}"):
+        patch.setattr("huggingface_hub.get_hf_file_metadata", refuse)
+        assert own_settings.read(name) == {}
+    assert own_settings.read(name)["pooling"] == "mean"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("mode", ["mean", "cls"])
+def test_a_model_may_leave_its_prompt_out_of_the_pooling(frozen, folder, dtype, mode):
+    declare(folder, {"pooling_mode": mode, "include_prompt": False}, last=None, prompt="query")
+    plain = TransformerEncoder(frozen)
+    inputs = plain.tokenizer("help late parcel", return_tensors="pt")
+    after_prompt = plain.model(**inputs).last_hidden_state[0, 2:].detach()
+    expected = after_prompt.mean(0) if mode == "mean" else after_prompt[0]
+    (found,) = TransformerEncoder(frozen.replace(encoder=folder, dtype=dtype)).embed(
+        ["late parcel"]
+    )
+    assert_allclose(found, expected, atol=1e-5 if dtype == "float32" else 0.15)
+
+
+def test_a_model_may_ask_for_lower_case_though_its_tokenizer_is_cased(frozen, folder):
+    change_tokenizer(folder)
+    declare(folder)
+    config = frozen.replace(encoder=folder)
+    before = digest(config)
+    assert abs(np.diff(TransformerEncoder(config).embed(["Late", "late"]), axis=0)).max() > 0.01
+    (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    assert_array_equal(*TransformerEncoder(config).embed(["Late", "late"]))
+    assert digest(config) != before

@@ -56,7 +56,7 @@ def test_it_is_the_reward_really_earned_on_any_scale_also_with_an_own_head(rewar
 def test_it_follows_the_lead_over_the_next_arm_where_the_mean_says_nothing():
     rng = np.random.default_rng(0)
     said = rng.random((1000, 2))
-    fit = Calibration.fit(said, 1.0 * (rng.random(1000) < said[:, 1]))
+    fit = Calibration.fit(np.full(1000, "a"), said, 1.0 * (rng.random(1000) < said[:, 1]))
     assert [fit.confidence([0.5, lead]) for lead in (0.2, 0.8)] == pytest.approx(
         [0.2, 0.8], abs=0.07
     )
@@ -139,6 +139,15 @@ def test_a_runs_steps_keep_it_as_a_number(frozen, tmp_path):
 
 def test_a_flawless_record_does_not_vouch_for_evidence_far_weaker_than_its_own():
     evidence = np.random.default_rng(0).normal(size=(500, 3))
-    fit = Calibration.fit(evidence, np.r_[0, np.ones(499)])
+    fit = Calibration.fit(np.full(500, "a"), evidence, np.r_[0, np.ones(499)])
     assert fit.confidence([0, 0, -1]) > 0.95
     assert fit.confidence([0, 0, -5]) < 0.05
+
+
+@pytest.mark.parametrize(("share", "is_sure"), [(0.45, True), (0.95, False)])
+def test_an_arm_that_has_most_texts_needs_more_confidence_to_be_sure(share, is_sure):
+    rng = np.random.default_rng(0)
+    arms = np.where(rng.random(1000) < share, "common", rng.choice(["a", "b"], 1000))
+    fit = Calibration.fit(arms, rng.random((1000, 2)), 1.0 * (rng.random(1000) < 0.98))
+    assert fit.is_sure("a", 0.97, precision=0.95) and fit.is_sure("common", 0.999, precision=0.95)
+    assert fit.is_sure("common", 0.97, precision=0.95) == is_sure

@@ -102,6 +102,7 @@ def test_a_kill_in_the_middle_of_a_commit_leaves_the_calls_before_it(tmp_path):
     agent = NeuralLinear.open(tmp_path / "agent", ARMS, Config(), encoder=Words())
     play(agent, TEXTS[:10], LABELS[:10])
     database = agent._log.database
+    database.run("PRAGMA cache_spill = ON")
     database.run("PRAGMA cache_size = 1")  # so that it writes to the file before the commit
     database.run("BEGIN")
     database.run("UPDATE entries SET text = zeroblob(50000)")
@@ -261,7 +262,7 @@ def test_a_permission_error_is_called_one(frozen, tmp_path, monkeypatch):
         raise PermissionError(13, "Permission denied", str(path))
 
     NeuralLinear(ARMS, frozen).save(tmp_path)
-    monkeypatch.setattr(storage, "_hash", refuse)  # root may read anything
+    monkeypatch.setattr(storage, "file_hash", refuse)  # root may read anything
     with pytest.raises(BanditError, match=r"Cannot read .* Permission denied"):
         NeuralLinear.load(tmp_path)
 
@@ -338,3 +339,22 @@ def test_an_agent_of_format_4_opens_whole(tmp_path):
     assert set(history.precision) == {3}
     assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=1e-3)
     assert agent.act("late parcel").confidence == pytest.approx(expected["confidence"], abs=1e-2)
+
+
+def test_an_agent_of_format_5_opens_whole_with_its_int8_encoder(tmp_path):
+    expected = json.loads((FIXTURES / "agent-format-5.json").read_text())
+    agent = NeuralLinear.open(shutil.copytree(FIXTURES / "agent-format-5", tmp_path / "agent"))
+    assert (len(agent.history()), agent.pending) == (expected["decided"], expected["pending"])
+    assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=0.02)
+    assert agent.act("late parcel").confidence == pytest.approx(expected["confidence"], abs=0.05)
+
+
+def test_an_int8_agent_of_format_4_is_converted_and_keeps_its_embeddings(tmp_path):
+    expected = json.loads((FIXTURES / "agent-format-4-int8.json").read_text())
+    folder = shutil.copytree(FIXTURES / "agent-format-4-int8", tmp_path / "agent")
+    NeuralLinear.open(folder).close()
+    assert not list(folder.rglob("*.safetensors"))
+    agent = NeuralLinear.load(folder)
+    assert (len(agent.history()), agent.pending) == (expected["decided"], expected["pending"])
+    assert_allclose(agent.embed("late parcel")[0, :32], expected["embedding"], atol=0.01)
+    assert_allclose(agent.predict("late parcel")[["mean", "sd"]], expected["beliefs"], atol=0.02)

@@ -1,6 +1,7 @@
 """Rewards as services really send them: only some, on any scale, and now and then extreme."""
 
 import time
+from copy import deepcopy
 from datetime import timedelta
 
 import numpy as np
@@ -54,20 +55,67 @@ def test_silence_stands_for_what_is_never_reported(report):
     assert history.confidence[100:].mean() == pytest.approx(were_right[100:].mean(), abs=0.1)
 
 
-def test_the_first_real_miss_withdraws_what_was_assumed_also_after_reopening(tmp_path):
+@pytest.mark.parametrize("stray", [0, 2, -1])
+def test_one_stray_reward_changes_nothing_and_several_misses_withdraw_it_all(tmp_path, stray):
     agent = auto()
     serve(agent, only_hits, n=60)
     agent.save(tmp_path)
     reopened = NeuralLinear.open(tmp_path, encoder=Words())
-    assert_same(reopened, agent)
-    assert agent.history().assumed.sum() > 3
+    assumed = agent.history().assumed
+    assert assumed.sum() > 3
     for each in (agent, reopened):
-        each.observe(each.pending[0], 0)
+        each.observe(each.act("a").id, stray)
         each.act(TEXTS[:20])
+        each.act("a")
     assert_same(reopened, agent)
+    after = agent.history()
+    assert after.assumed[:60][assumed].all() and after.assumed[61:76].all()
+    assert set(after.query("assumed").reward) == {0}
+
+    agent.observe(agent.pending[-3:], [0] * 3)
     history = agent.history()
-    assert not history.assumed.any()
-    assert len(agent.bandit.samples) == history.reward.count() == history.reward.sum() + 1
+    assert not history.assumed.any() and len(agent.bandit.samples) == history.reward.count()
+
+
+@pytest.mark.parametrize(
+    ("rewards", "meaning"),
+    [
+        ([19.99, 5.5, 120, 42], [0]),  # purchases
+        ([1, 2], [0]),
+        ([5, 4, 1, 5], []),  # stars
+        ([0.9, 0.2, 0.7, 0.95], []),  # scores
+        ([-30, -12, -7, -12], []),  # costs
+    ],
+)
+def test_amounts_are_all_hits_and_ratings_are_not(make_agent, rewards, meaning):
+    agent = make_agent()
+    agent.act(TEXTS[:30])
+    agent.observe(range(19, 31), rewards * (12 // len(rewards)))
+    agent.act(TEXTS[:20])
+    agent.act("a")
+    assert agent.history().query("assumed").reward.unique().tolist() == meaning
+
+
+@pytest.mark.parametrize(("n_hits", "is_assumed"), [(30, False), (500, True)])
+def test_an_agent_with_a_good_record_takes_a_run_of_hits_for_spot_checks(n_hits, is_assumed):
+    agent = NeuralLinear(ARMS, "adaptive", encoder=Words())
+    agent.learn_labels(*tickets(200, seed=1))
+    for decision in agent.act(tickets(n_hits + 20)[0])[20:]:
+        agent.observe(decision.id, 1, train=False)
+    agent.act(tickets(2 * n_hits)[0])
+    agent.act("a")
+    assert agent.history().assumed.any() == is_assumed
+
+
+@pytest.mark.parametrize(("chance", "is_sure_later"), [(1, True), (0.5, False)])
+def test_after_labels_it_is_sure_at_once_until_real_rewards_say_otherwise(chance, is_sure_later):
+    agent, rng = auto(), np.random.default_rng(0)
+    agent.learn_labels(*tickets(300, seed=1))
+    first = agent.act(TEXTS[:40], precision=0.9)
+    assert np.mean([decision.sure for decision in first]) > 0.7
+    hits = np.equal([decision.arm for decision in first], LABELS[:40])
+    agent.observe([decision.id for decision in first], hits & (rng.random(40) < chance))
+    assert any(d.sure for d in agent.act(TEXTS[40:80], precision=0.9)) == is_sure_later
 
 
 def test_the_agent_waits_longer_than_rewards_have_taken(make_agent):
@@ -192,6 +240,16 @@ def experienced():
     agent = auto()
     play(agent, *tickets(300))
     return agent
+
+
+def test_copies_of_one_text_do_not_decide_the_confidence_of_others(experienced):
+    agent = deepcopy(experienced)
+    texts, _ = tickets(50, seed=1)
+    before = sum(decision.sure for decision in agent.act(texts, precision=0.9))
+    agent.expire(agent.pending)
+    for _ in range(30):
+        agent.observe([decision.id for decision in agent.act(["out of office"] * 10)], [0] * 10)
+    assert sum(decision.sure for decision in agent.act(texts, precision=0.9)) > 0.8 * before > 20
 
 
 def test_usual_texts_are_sure_and_strange_ones_are_not(experienced):

@@ -58,12 +58,41 @@ def test_rewards_that_are_all_0_or_have_become_so():
 
 
 @pytest.mark.parametrize("days", [0, 35])
-@pytest.mark.parametrize("assumed", [False, True])
-def test_most_rewards_are_missing(days, assumed):
+def test_most_rewards_are_missing(days):
     log = log_of(1, days=days)
-    is_silent = log.index % 20 > 0
-    log.loc[is_silent, ["reward", "assumed"]] = (0, True) if assumed else (np.nan, False)
+    log.loc[log.index % 20 > 0, "reward"] = np.nan
     assert says(log, "missing for 95% of")
+
+
+@pytest.mark.parametrize("chance", [0.03, 0.1, 0.2])
+def test_a_service_that_reports_only_its_clicks_is_healthy(chance):
+    log = log_of(chance, 4000)
+    assert not health(log.assign(assumed=log.reward == 0)).findings
+
+
+def test_rare_clicks_that_halve_are_worse():
+    assert health(log_of(np.repeat([0.03, 0.015], 20_000), 40_000)).trend == "worse"
+
+
+@pytest.mark.parametrize(("chance", "is_found"), [(0.2, True), (0.3, False)])
+def test_an_agent_that_does_no_better_than_chance(chance, is_found):
+    assert says(log_of(chance), "no better than a random choice") == is_found
+
+
+def test_the_verdict_counts_the_latest_decisions_that_have_no_reward():
+    log = log_of(n=451, days=1)
+    log.loc[150:, "reward"] = np.nan
+    assert health(log).verdict.endswith("The latest 301 of 451 decisions have no reward yet.")
+
+
+@pytest.mark.parametrize(("share", "is_found"), [(0.02, True), (0.45, False)])
+def test_a_fall_in_the_share_that_is_sure_is_found_and_its_figures_are_tabled(share, is_found):
+    log = log_of(1).assign(precision=0.9)
+    log["sure"] = np.random.default_rng(1).random(1400) < np.repeat([0.66, share], [1300, 100])
+    assert says(log, "Far fewer decisions are sure") == is_found
+    report = health(log)
+    said = set(re.findall(r"([\d.]+) over ([\d,]+) decisions", str(report)))
+    assert said == {(row.mean, f"{row.decisions:,}") for row in report.figures.itertuples()}
 
 
 def test_rewards_that_stopped_days_ago_are_missing():

@@ -310,3 +310,19 @@ def test_the_curves_and_not_their_bands_decide_the_axes():
     plots.regret([*runs, made_up("b", 0, 0.4, "x" * 100)], ax)
     low, high = ax.get_ylim()
     assert 0.28 < low < 0.3 and 0.4 < high < 0.42
+
+
+def test_only_files_that_we_wrote_and_nobody_changed_are_deleted(tmp_path):
+    first, second, third = runs_of(a=[0.1, 0.2, 0.3])
+    mine = ["regret_by_mine.png", "loss.pdf", "step_by_step.png", "a.ipynb", "summary.csv"]
+    for name in mine:
+        (tmp_path / name).write_text(f"my {name}")
+    first.save(tmp_path)
+    with pytest.warns(UserWarning, match="renamed to summary.kept-"):
+        write_report(tmp_path)
+    (tmp_path / "summary.tex").write_text("my summary.tex")
+    second.save(tmp_path)
+    third.info["parameters"] = {"eps": 2}
+    third.save(tmp_path, overwrite=True)
+    left = {path.read_text() for path in tmp_path.glob("[!.]*.*")}
+    assert left == {f"my {name}" for name in [*mine, "summary.tex"]}

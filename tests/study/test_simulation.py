@@ -157,6 +157,16 @@ def test_corrections_follow_wrong_choices_at_their_rate(chance):
     assert history.reward.tolist() == result.steps.reward.tolist()
 
 
+def test_labelled_texts_come_from_the_far_end_and_are_learned_first():
+    plain, taught = made_up(n_samples=50), made_up(n_samples=50, n_labelled=250)
+    assert taught.texts == plain.texts
+    assert [text for text, _ in taught.labelled] == made_up().texts[:49:-1]
+    assert len(made_up(n_labelled=280)) == 20
+    assert told(taught)[0].avg_regret < 0.1 < told(plain)[0].avg_regret
+    with pytest.raises(BanditError, match="n_labelled is 251, but"):
+        made_up(n_samples=50, n_labelled=251)
+
+
 def test_a_correction_names_an_arm_of_the_list_that_the_agent_has():
     stream = made_up(40, table=[{"a": 1, "b": 1, "c": 1, "d": 0}] * 40, corrections=1)
     assert {stream.correction(row, "d", among="abd") for row in range(40)} == {"a", "b"}

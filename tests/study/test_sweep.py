@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from nlbandit import BanditError, NeuralLinear, load_runs, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
-from nlbandit.results import Run
+from nlbandit.results import Run, written
 from nlbandit.study import sweep
 from nlbandit.study.code import CODE, code_hash
 from nlbandit.study.grid import expand
@@ -116,7 +116,7 @@ def test_overwrite_keeps_the_old_results_until_a_run_replaces_them_and_then_no_t
 ):
     run_seeds(config)
     write_report(config.out)
-    (tmp_path / "out" / "no_initial.ipynb").touch()
+    written.renew(tmp_path / "out", {"no_initial.ipynb": b""}, is_outdated=lambda _: False)
     before = sorted((tmp_path / "out").rglob("[!.]*.*"))
     diverging = config.replace(overwrite=True, train_at=[20], max_steps=3, learning_rate=10)
     with pytest.raises(BanditError, match="diverged"):

@@ -16,17 +16,17 @@ from nlbandit.errors import BanditError
 from nlbandit.support.files import cache_folder, sha256, write_whole
 
 
-def read(config: Config) -> tuple[list[str], Labels, str]:
-    """The texts, their labels or rewards, and the name of their source."""
+def read(config: Config) -> tuple[list[str], Labels, list[int], str]:
+    """The texts, their labels or rewards, their rows' numbers, and the name of their source."""
     name = config.dataset
     if config.label_column and config.reward_columns:
         raise BanditError("Set label_column or reward_columns, not both.")
     path = Path(name).expanduser()
     try:
-        texts, labels = labelled_texts(_sheets(name, path), config)
+        texts, labels, rows = labelled_texts(_sheets(name, path), config)
     except MemoryError:
         raise BanditError(f"{name} does not fit in memory. Keep fewer rows or columns.") from None
-    return texts, labels, path.name if path.is_file() else name
+    return texts, labels, rows, path.name if path.is_file() else name
 
 
 def _sheets(name: str, path: Path) -> list[Sheet]:

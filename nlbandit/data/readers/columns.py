@@ -15,30 +15,38 @@ from nlbandit.data.readers.header import (
 from nlbandit.data.readers.rewards import as_number, fold, unpacked
 from nlbandit.errors import BanditError
 
+TITLE_NAMES = ["title", "subject", "headline"]
 FEW_ROWS = 10  # in a smaller table, even true labels need not repeat
 
 
-def choose_columns(table: Table, config: Config) -> list[int]:
-    """The index of the column of texts, and then that of the labels or of each arm's rewards."""
-    labels = [_given(table, "reward_columns", arm) for arm in config.reward_columns]
-    labels = labels or _named(table, "label_column", config.label_column, LABEL_NAMES)
-    texts = _named(table, "text_column", config.text_column, TEXT_NAMES)
-    free = {i: cells for i, cells in enumerate(table.columns) if cells and i not in texts + labels}
-    [text] = texts or _guess_text(table, free)
-    free.pop(text, None)
-    used = [text, *(labels or _guess_label(table, free, text))]
+def choose_columns(table: Table, config: Config) -> tuple[list[int], list[int]]:
+    """The columns that make up the texts, and those of the labels or of each arm's rewards."""
+    given = config.reward_columns or filter(None, [config.label_column])
+    key = "reward_columns" if config.reward_columns else "label_column"
+    labels = [_given(table, key, name) for name in given] or _named(table, key, LABEL_NAMES)
+    texts = [_given(table, "text_column", name) for name in config.text_columns]
+    titles = []
+    if not (texts or table.named(["text"])):  # a subject that repeats is rather a label
+        titles = [i for i in table.named(TITLE_NAMES) if _variety(table.columns[i]) > 0.5]
+    texts = texts or _named(table, "text_column", TEXT_NAMES)
+    taken = texts + labels + titles
+    free = {i: cells for i, cells in enumerate(table.columns) if cells and i not in taken}
+    if not texts and (not titles or any(map(_is_prose, free.values()))):
+        texts = _guess_text(table, free)
+        del free[texts[0]]
+    texts = [i for i in titles if i not in labels] + texts
+    labels = labels or _guess_label(table, free, texts[-1])
+    used = texts + labels
     for i in used:
         if not table.columns[i]:
             raise BanditError(f"column '{table.top[i]}' is empty.")
         if used.count(i) > 1:
             raise BanditError(f"column '{table.top[i]}' is used twice. Set a different column.")
-    return used
+    return texts, labels
 
 
-def _named(table: Table, key: str, given: str | None, usual: list[str]) -> list[int]:
-    """The column that the user has set, or else the one with a usual name, if there is one."""
-    if given:
-        return [_given(table, key, given)]
+def _named(table: Table, key: str, usual: list[str]) -> list[int]:
+    """The column with a usual name, if there is one."""
     # The first of the usual names, "text" or "label", wins over the others.
     found = table.named(usual[:1]) or table.named(usual)
     return _only(table, found, key) if found and table.has_header else []
@@ -114,7 +122,7 @@ def _only(table: Table, candidates: Collection[int], key: str) -> list[int]:
 def _variety(cells: list[Any]) -> float:
     """The number of different values per cell: 1 for ids, and near 0 for labels."""
     different = {hash(fold(str(cell))) for cell in cells}  # hashes, so as not to copy long texts
-    return len(different) / len(cells)
+    return len(different) / max(len(cells), 1)
 
 
 def _is_prose(cells: list[Any]) -> bool:

@@ -12,8 +12,8 @@ from nlbandit.support.inputs import MAX_TEXT, as_texts
 SUMS = ["total", "totals", "grandtotal", "sum", "average", "mean"]
 
 
-def labelled_texts(sheets: list[Sheet], config: Config) -> tuple[list[str], Labels]:
-    """The texts and labels of the one sheet that has them, or of `train`, in its order."""
+def labelled_texts(sheets: list[Sheet], config: Config) -> tuple[list[str], Labels, list[int]]:
+    """The texts, labels and row numbers of the one sheet that has them, or of `train`."""
     train = [sheet for sheet in sheets if sheet.name.split(".")[-1] == "train"]
     found = {}
     problems = []
@@ -26,25 +26,27 @@ def labelled_texts(sheets: list[Sheet], config: Config) -> tuple[list[str], Labe
     if len(found) != 1:
         several = f"{', '.join(map(repr, found))} all hold texts and labels. Keep only one."
         raise BanditError(f"Cannot use {config.dataset}: {several if found else problems[0]}")
-    [(texts, labels, notes)] = found.values()
+    [(texts, labels, rows, notes)] = found.values()
     for note in notes:
         warn(f"{config.dataset}: {note}")
-    return as_texts(texts), labels
+    return as_texts(texts), labels, rows
 
 
-def _read(sheet: Sheet, config: Config) -> tuple[list[str], Labels, list[str]]:
-    """A sheet's texts, their labels, and what the user should be told."""
+def _read(sheet: Sheet, config: Config) -> tuple[list[str], Labels, list[int], list[str]]:
+    """A sheet's texts, their labels, their rows, and what the user should be told."""
     arms = config.reward_columns
-    table = Table(sheet, [config.text_column, config.label_column, *arms])
-    used = choose_columns(table, config)
-    top_is_data = not table.has_header and _top_is_data(table, used, config)
+    table = Table(sheet, [*config.text_columns, config.label_column, *arms])
+    of_text, of_labels = choose_columns(table, config)
+    top_is_data = not table.has_header and _top_is_data(table, [of_text[-1], of_labels[0]], config)
     rows = table.rows if top_is_data else table.below
 
     texts = []
     cells = {}
     for number, row in rows.items():
-        text, *values = (row[i] for i in used)
-        if not isinstance(text, str) or len(text) > MAX_TEXT:
+        pieces = [row[i] for i in of_text if row[i] != ""]
+        values = [row[i] for i in of_labels]
+        text = "\n".join(map(str, pieces))
+        if not all(isinstance(piece, str) for piece in pieces) or len(text) > MAX_TEXT:
             raise BanditError(
                 f"row {number} has no text, or one over {MAX_TEXT:,} characters long."
             )
@@ -65,21 +67,23 @@ def _read(sheet: Sheet, config: Config) -> tuple[list[str], Labels, list[str]]:
     n_copies = len(table.rows) - len(rows) - 1
     if header_is_a_guess and n_copies:
         notes.append(f"took its first row for a header, and left out {n_copies} equal to it.")
-    text_is_known = config.text_column or used[0] in table.named(["text"])
-    label_is_known = arms or config.label_column or used[1] in table.named(["label"])
+    text_is_known = config.text_column or of_text[0] in table.named(["text"])
+    label_is_known = arms or config.label_column or of_labels[0] in table.named(["label"])
     if header_is_a_guess or not (text_is_known and label_is_known):
-        names = [f"column {i + 1}" if top_is_data else f"{table.top[i]!r:.42}" for i in used]
+        names = [f"{cell!r:.42}" for cell in table.top]
+        if top_is_data:
+            names = [f"column {number}" for number in range(1, len(names) + 1)]
         notes.append(
-            f"took the texts from {names[0]} and the labels from {', '.join(names[1:])}: "
-            f"{len(texts):,} rows, {n_arms:,} arms. If that is wrong, set text_column and "
-            "label_column."
+            f"took the texts from {' and '.join(names[i] for i in of_text)} and the labels from "
+            f"{', '.join(names[i] for i in of_labels)}: {len(texts):,} rows, {n_arms:,} arms. "
+            "If that is wrong, set text_column and label_column."
         )
-    return texts, labels, notes
+    return texts, labels, list(cells), notes
 
 
 def _top_is_data(table: Table, used: list[int], config: Config) -> bool:
     """Its label comes again. Or its text is a sentence, beside a number or set by position."""
-    text, label, *_ = (str(table.top[i]) for i in used)
+    text, label = (str(table.top[i]) for i in used)
     below = {part for cell in table.columns[used[1]] for part in parts_of(fold(str(cell)))}
     if below.issuperset(parts_of(fold(label))):
         return True

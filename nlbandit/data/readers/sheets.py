@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -11,6 +12,7 @@ from nlbandit.data.readers.limits import MAX_BYTES, check_size
 
 # These encodings spell other characters in plain ASCII, so they would change a text like `+AGE-`.
 ASCII_IN_DISGUISE = ["utf-7", "hz"]
+NOT_PLAIN = re.compile(rb"[\x00\x1b\x80-\xff]")
 
 
 class Sheet(NamedTuple):
@@ -39,8 +41,10 @@ def open_text(path: Path) -> TextIO:
         content = gzip.open(io.BytesIO(content)).read(MAX_BYTES + 1)  # noqa: SIM115
     n_delimiters = max(map(content.count, b",;\t|"))
     check_size(len(content), n_cells=content.count(b"\n") + n_delimiters)
+    # chardet scores only the start of what it gets, and plain ASCII tells it nothing.
+    telling_lines = b"".join(filter(NOT_PLAIN.search, io.BytesIO(content)))
     detected = chardet.detect(
-        content,
+        telling_lines,
         max_bytes=len(content) + 1,
         prefer_superset=True,
         exclude_encodings=ASCII_IN_DISGUISE,

@@ -21,7 +21,9 @@ class Stored(NamedTuple):
 
 def load_history(folder: str | os.PathLike[str]) -> Any:
     """A stored agent's `history()`, even while it is open. It needs none of the agent's parts."""
-    return read(Path(folder)).log.history()
+    from nlbandit.live import tables
+
+    return tables.history(read(Path(folder)).log)
 
 
 def read(folder: Path) -> Stored:

@@ -8,7 +8,10 @@ from nlbandit.live.log import Log
 
 def upgraded(old: Log, has_evidence: bool) -> Log:
     log = Log()
-    log.set(**{"encoder": storage.new_encoder_name()} | old.state)
+    log.set(**old.state)
+    # An int8 encoder was kept in float32. Under a new name, it is written again as converted.
+    if "encoder" not in old.state or "int8" in str(old.state["config"]):
+        log.set(encoder=storage.new_encoder_name())
     for table in ("arrays", "phases", "offers"):
         for row in old.database.select(table):
             log.database.put(table, row)

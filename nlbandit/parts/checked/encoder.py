@@ -6,7 +6,9 @@ from typing import Any
 from nlbandit.config import Config
 from nlbandit.parts.checked.answers import finite_table, has
 from nlbandit.parts.wrappers import WrappedEncoder
-from nlbandit.protocols import Floats
+from nlbandit.protocols import Floats, Sample
+
+RECENT = 40  # the latest texts, in which boilerplate is looked for
 
 
 class CheckedEncoder(WrappedEncoder):
@@ -16,18 +18,22 @@ class CheckedEncoder(WrappedEncoder):
         self.views = getattr(part, "views", None)
         self.width: int | None = None  # until its first answer
 
-    def embed(self, texts: Sequence[str], earlier: Sequence[Any], hold: bool = False) -> Floats:
-        """`earlier` are samples or decisions, whose texts show what is boilerplate."""
-        embeddings = super().embed(self.clean(texts, earlier), earlier, hold)
+    def embed(self, texts: Sequence[str], earlier: Sequence[Sample], hold: bool = False) -> Floats:
+        return self.embed_after(texts, [sample.text for sample in earlier[-RECENT:]], hold)
+
+    def embed_after(self, texts: Sequence[str], recent: list[str], hold: bool = False) -> Floats:
+        """A text is cleaned by the `recent` texts alone, and never by the others in its batch."""
+        if self.config.strip_html:
+            from nlbandit.auto.mail import without_html
+
+            texts = list(map(without_html, texts))
+            recent = list(map(without_html, recent))
+        if self.config.strip_boilerplate:
+            from nlbandit.auto import boilerplate
+
+            texts = boilerplate.strip(texts, recent)
+        embeddings = super().embed(texts, [], hold)
         return embeddings if len(texts) else embeddings.reshape(0, self.width or 0)
-
-    def clean(self, texts: Sequence[str], earlier: Sequence[Any]) -> Sequence[str]:
-        if not self.config.strip_boilerplate:
-            return texts
-        from nlbandit.auto import boilerplate
-
-        recent = [each.text for each in earlier[-boilerplate.RECENT :]]
-        return boilerplate.strip(texts, recent)
 
     def call(self, texts: Sequence[str]) -> Floats:
         shape = {"texts": len(texts), "width": self.width}
