@@ -32,6 +32,7 @@ class Changes:
         self.rows = np.zeros(1, ROW)  # one for each reward, and spare ones
         self.sketches = np.zeros((1, SKETCH), np.float32)
         self.drops: list[Drop] = []
+        self._highest = -math.inf  # of the rewards so far
         self._quiet: set[Observation] = set()  # which showed no drop, and need no second search
 
     def watch(self, seen: Observation) -> bool:
@@ -52,6 +53,7 @@ class Changes:
         if had_outage or any(drop.heir is not None for drop in self.drops):
             self._quiet.clear()  # a search may have read any arm's rewards
         self.drops = []
+        self._highest = -math.inf
         for seen in self.log:
             self._step(seen)
 
@@ -92,7 +94,9 @@ class Changes:
         for drop in self._followed(now):
             is_news |= self._follow(drop, seen) or now == drop.time + LONGEST_PROBATION
 
-        if seen.turn and seen not in self._quiet:  # a warm start has no order in time
+        self._highest = max(self._highest, seen.reward)
+        # Only a miss can show a drop, and a warm start has no order in time.
+        if seen.reward < self._highest and seen.turn and seen not in self._quiet:
             found = find_drops(self.rows[: now + 1], self.sketches)
             if not found:
                 self._quiet.add(seen)
