@@ -54,11 +54,11 @@ def play(task: str, preset: str, seed: int) -> Run:
     return run
 
 
-def report(out: Path, chosen: list[str], presets: list[str]) -> None:
+def report(out: Path, chosen: list[str], presets: list[str], most_seeds: int) -> None:
     for task, preset in product(chosen, presets):
         if preset == "router" and task != "scenarios":
             continue
-        for seed in range(SEEDS[task]):
+        for seed in range(min(SEEDS[task], most_seeds)):
             if not record_path(out / task, preset, seed).exists():
                 run = play(task, preset, seed)
                 run.save(out / task)
@@ -121,12 +121,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("figures/local/auto"))
     parser.add_argument("--tasks", nargs="+", choices=list(SEEDS), default=list(SEEDS))
     parser.add_argument("--presets", nargs="+", choices=presets, default=presets)
+    parser.add_argument("--seeds", type=int, default=10, help="at most this many")
     parser.add_argument("--publish", action="store_true")
     args = parser.parse_args()
     if args.publish:
         publish(args.out, Path("figures/auto"))
     else:
-        report(args.out, args.tasks, args.presets)
+        report(args.out, args.tasks, args.presets, args.seeds)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from nlbandit.live.refit import Fit
 from nlbandit.protocols import Floats
 
 RIVALS = 4  # wrong arms that a label teaches: zeros for all would crowd a kernel's support
+MANY = 1200  # labels. From so many on, even those would, so each teaches half as many.
 TRIED = 400  # the last labels, which the head predicts before it learns from them
 PIECE = 200  # texts that are embedded between two steps of the progress bar
 
@@ -22,6 +23,7 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
     texts = [text for text, _ in pairs]
     lessons: list[Lesson] = []
     good = fit.log.state["scale"][1]
+    n_rivals = RIVALS if len(pairs) < MANY else RIVALS // 2
     # With `disable=None`, the bar shows only on a terminal or in a notebook.
     with tqdm(total=2 * len(pairs), desc="Learning labels", delay=3, disable=None) as bar:
         for start in range(0, len(pairs), PIECE):
@@ -32,7 +34,7 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
 
         n_learned = max(len(lessons) - TRIED, 0)
         if n_learned:  # asking the head about each of these would take long
-            _teach(fit, lessons[:n_learned], _likeness(fit, lessons[:n_learned]))
+            _teach(fit, lessons[:n_learned], _likeness(fit, lessons[:n_learned]), n_rivals)
             bar.update(n_learned)
         trials = []
         while n_learned < len(lessons):
@@ -42,19 +44,19 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
             means = fit.parts.head.means([lesson.embedding for lesson in batch])
             if may_tune and n_learned >= len(lessons) / 2:
                 trials += [_trial(fit, *pair) for pair in zip(batch, means, strict=True)]
-            _teach(fit, batch, means)
+            _teach(fit, batch, means, n_rivals)
             n_learned += len(batch)
             bar.update(len(batch))
     fit.log.set(trials=[*fit.log.state.get("trials", []), *trials][-TRIED:], calibration_due=None)
 
 
-def _teach(fit: Fit, lessons: list[Lesson], scores: Floats) -> None:
+def _teach(fit: Fit, lessons: list[Lesson], scores: Floats, n_rivals: int) -> None:
     """Each lesson's right arm earns a good reward, and its best-scoring rivals a bad one."""
     bad = fit.log.state["scale"][0]
     arms = fit.bandit.arms
     for lesson, best_first in zip(lessons, np.argsort(-scores, kind="stable"), strict=True):
-        likeliest = [arms[position] for position in best_first[: RIVALS + 1]]
-        rivals = [arm for arm in likeliest if arm not in lesson.rewards][:RIVALS]
+        likeliest = [arms[position] for position in best_first[: n_rivals + 1]]
+        rivals = [arm for arm in likeliest if arm not in lesson.rewards][:n_rivals]
         fit.log.add_lesson(lesson._replace(rewards=dict.fromkeys(rivals, bad) | lesson.rewards))
     fit.refit()
 
