@@ -127,6 +127,12 @@ def broad() -> Dataset:
     return Dataset(kept.text.tolist(), kept.label.tolist(), "HWU64's ten largest scenarios")
 
 
+def desks() -> Dataset:
+    """Six arms of ten or eleven intents each, which are dealt out like cards."""
+    desk = {intent: f"team {i % 6}" for i, intent in enumerate(sorted(hwu64().arms))}
+    return Dataset(hwu64().texts, [desk[intent] for intent in hwu64().labels], "HWU64 at six desks")
+
+
 def tools_file(name: str) -> Path:
     return fetch(TOOLS_URL + name, TOOLS[name], f"metatool/{Path(name).name}")
 
@@ -200,7 +206,7 @@ def stream(task: str, seed: int, split: str = "report", **keys: int) -> Stream:
         return draw_stream(recommend(split), Config(dataset=task, split="all"), seed)
     if task == "reviews":
         return load_stream(config.replace(dataset="imdb"), seed)
-    for data in (hwu64, tools, scenarios, broad, departments):
+    for data in (hwu64, tools, scenarios, broad, desks, departments):
         if task == data.__name__:
             return draw_stream(data(), config.replace(dataset=task), seed)
     if task == "imdb":

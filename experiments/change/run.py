@@ -71,6 +71,7 @@ TRIALS = {
     "swap_corrected": (partial(swap, "scenarios"), "scenarios"),
     "swap_teams": (partial(swap, "teams"), "topics"),
     "swap_departments": (partial(swap, "departments"), "tools"),
+    "swap_desks": (partial(swap, "desks"), "hwu64"),
     "move": (move, "topics"),
     "move_corrected": (move, "topics"),
     "zeros": (zeros, "scenarios"),

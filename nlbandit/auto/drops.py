@@ -15,6 +15,7 @@ LATEST = 500  # an arm's latest rewards, among which a drop is looked for
 NEIGHBOURS = (20, 60, 200)  # a change may concern one narrow topic, or most of an arm's texts
 EVIDENCE = 4  # the log likelihood ratio from which a drop is believed, at the least
 NOISY = 0.43  # an arm's share of misses, beyond which it soon needs much more evidence
+MOST_EVIDENCE = 10  # chance hardly ever gives so much, however noisy the rewards are
 DROP_TO = 0.4  # the share of its earlier mean below which the reward must fall
 WITNESSES = 2000  # the latest hits of any arm, which tell whose a text was
 BROAD = 4  # misses on its own texts of different kinds, from which an arm has failed as a whole
@@ -53,8 +54,9 @@ def find_drops(rows: np.ndarray, sketches: np.ndarray) -> list[Drop]:
     is_miss = rows["reward"][times] < rows["reward"][times].mean()
     if not is_miss[-1]:
         return []
-    # Noisy rewards take long to learn again, so they need more evidence.
-    needed = EVIDENCE + (is_miss.mean() / NOISY) ** 12
+    # Noisy rewards take long to learn again, so they need more evidence. Without a limit, the
+    # misses of an arm that has failed would pass for noise, and hide the failure for good.
+    needed = min(EVIDENCE + (is_miss.mean() / NOISY) ** 12, MOST_EVIDENCE)
     nearest = times[_distances(sketches[times], sketches[times[-1]]).argsort(kind="stable")]
     counts = sorted({min(count, len(nearest)) for count in NEIGHBOURS})
     found = [_find_drop(rows, sketches, is_own, nearest[:count], needed) for count in counts]

@@ -152,7 +152,7 @@ def test_an_edit_long_before_a_change_looks_again_at_few_misses_and_keeps_the_ch
     for edit in [partial(agent.observe, own[5], 0.5, revise=True), partial(agent.forget, own[6])]:
         with patch.object(change, "find_drops", wraps=drops.find_drops) as search:
             edit()
-        assert 100 < search.call_count < 115 < len(own) - 50
+        assert 0 < search.call_count < (history.reward == 0).sum() / 3
         assert aside(agent.bandit)
         assert_as_rebuilt(agent)
 
@@ -220,6 +220,16 @@ def test_it_takes_more_to_give_up_an_arm_for_one_that_is_safe(n_losses, is_belie
         bandit.update(f"0 {step}", TEAMS[step % 2], step % 2)
     for step in range(n_losses):
         bandit.update(f"0 loss{step}", TEAMS[1], -3)
+    assert bool(aside(bandit)) == is_believed
+
+
+@pytest.mark.parametrize(("n_misses", "is_believed"), [(8, False), (30, True)])
+def test_an_arm_that_often_missed_is_still_seen_to_fail(n_misses, is_believed):
+    bandit = Bandit(TEAMS[:2], AUTO, encoder=Topics())
+    for step in range(200):
+        bandit.update(f"0 {step}", TEAMS[0], step % 2)
+    for step in range(n_misses):
+        bandit.update(f"0 miss{step}", TEAMS[0], 0)
     assert bool(aside(bandit)) == is_believed
 
 

@@ -37,6 +37,13 @@ def only_corrections(agent, decision, label):
         agent.correct(decision.id, label)
 
 
+@pytest.mark.parametrize(("n_labels", "n_rivals"), [(1199, 4), (1200, 2)])
+def test_each_of_many_labels_teaches_fewer_wrong_arms(n_labels, n_rivals):
+    agent = NeuralLinear([*ARMS, "sales", "returns", "press"], Config(), encoder=Words())
+    agent.learn_labels(*tickets(n_labels))
+    assert {len(sample.rewards) for sample in agent.bandit.samples} == {1 + n_rivals}
+
+
 def test_without_a_config_an_agent_is_auto(tmp_path):
     assert auto().config == Config.load("auto")
     assert NeuralLinear.open(tmp_path, ARMS, encoder=Words()).config == Config.load("auto")
