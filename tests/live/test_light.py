@@ -1,8 +1,10 @@
 """Agents with int8 encoders share them, and are served without torch."""
 
 import re
+import shlex
 import shutil
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires
 
@@ -71,7 +73,12 @@ def test_the_documented_libraries_serve_a_copied_folder_even_after_the_main_thre
     for gone in ("first", "cache", "model"):
         shutil.rmtree(tmp_path / gone)
     (line,) = re.findall(r"^pip install (numpy .*)$", (ROOT / "docs/service.md").read_text(), re.M)
-    installed = installed_with(line.split()) | {"nlbandit"}
+    listed = {each.name: each.specifier for each in map(Requirement, shlex.split(line))}
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for need in map(Requirement, declared):  # pip must not take a release that we have ruled out
+        upper_bounds = {bound for bound in need.specifier if bound.operator == "<"}
+        assert upper_bounds <= set(listed.get(need.name, upper_bounds))
+    installed = installed_with(list(listed)) | {"nlbandit"}
     absent = [
         module
         for module, sources in packages_distributions().items()
