@@ -7,38 +7,21 @@ python -m benchmarks.auto_cost edits    what a revision, a correction and `forge
 import sys
 from functools import partial
 from itertools import cycle, islice
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import psutil
 
+from benchmarks.light_worker import Indifferent
 from benchmarks.live import REPEATS, Known, decide
 from benchmarks.measure import side_by_side
 from experiments import tasks
 from experiments.auto import run as auto
 from nlbandit import NeuralLinear
 from nlbandit.live.log import Log
-from nlbandit.protocols import Floats
 
 KNOWN = 4000  # texts, over which an agent is aged
 EDITS = 20  # of each kind, on decisions drawn at random
-
-
-class Indifferent:
-    """A head that costs nothing, for ageing."""
-
-    def reset(self, priors: Floats) -> None:
-        self.n_arms = len(priors)
-
-    def update(self, embeddings: Floats, arms: Any, rewards: Floats) -> None:
-        pass
-
-    def mean(self, embeddings: Floats) -> Floats:
-        return np.zeros((len(embeddings), self.n_arms))
-
-    def spread(self, embeddings: Floats) -> tuple[Floats, float]:
-        return self.mean(embeddings), np.inf
 
 
 def aged(preset: str, task: str, n: int) -> NeuralLinear:

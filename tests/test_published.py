@@ -161,6 +161,21 @@ def test_the_table_of_changes_follows_from_the_runs():
         assert " | ".join(f"{mean:.2f} ± {high - mean:.2f}" for mean, _, high in intervals) in page
 
 
+@pytest.mark.parametrize(
+    ("page", "table", "rows", "figure", "digits"),
+    [
+        ("encoders", "mail/runs", ["shape"], "right", 2),
+        ("auto", "first_day/labels", ["task", "labels"], "auto", 3),
+        ("auto", "first_day/labels", ["task", "labels"], "logistic", 3),
+    ],
+)
+def test_a_table_of_shares_follows_from_the_runs(page, table, rows, figure, digits):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    for _, values in pd.read_csv(ROOT / f"figures/{table}.csv").groupby(rows)[figure]:
+        mean, _, high = interval(values)
+        assert f"| {mean:.{digits}f} ± {high - mean:.{digits}f} |" in text
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_are_committed_executed(path):
     """nbval compares nothing in a cell that has no execution count."""
