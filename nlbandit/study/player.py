@@ -31,7 +31,10 @@ class Player:
         bandit = self.bandit
         if row < self._embedded and len(bandit.phases) == self._n_phases:
             return
-        self._embedded = row + bandit.parts.schedule.horizon(len(bandit.samples), bandit.last_phase)
+        n_ahead = bandit.parts.schedule.horizon(len(bandit.samples), bandit.last_phase)
+        if bandit.config.strip_boilerplate:  # the first texts decide how the later ones are cleaned
+            n_ahead = min(n_ahead, row + 1)
+        self._embedded = row + n_ahead
         self._n_phases = len(bandit.phases)
         coming = texts[row : self._embedded]
         if bandit.config.trains:

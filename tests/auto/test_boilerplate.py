@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from helpers import ARMS, Words, play, tickets
 
-from nlbandit import Config, NeuralLinear
+from nlbandit import Config, NeuralLinear, simulate
 from nlbandit.auto.boilerplate import strip
+from nlbandit.data import Dataset, draw_stream
 
 NOTICE = "This message comes from outside the company. Do not open its attachments.\n"
 FOOTER = "\nSent from the help centre, which is open on weekdays from nine to five"
@@ -81,3 +82,18 @@ def test_a_text_is_cleaned_alike_in_every_call_alone_or_in_a_batch():
         agent.observe([d.id for d in decisions], np.equal([d.arm for d in decisions], labels))
     # The first batch was decided before the notice was known, and is learned without it.
     assert np.array_equal([each.embedding for each in agent.bandit.samples[:100]], embeddings)
+
+
+def test_a_simulation_embeds_few_texts_before_it_knows_their_notice():
+    embedded = []
+
+    class Noting(Words):
+        def embed(self, texts):
+            embedded.extend(texts)
+            return super().embed(texts)
+
+    texts, labels = tickets(200)
+    data = Dataset([NOTICE + text for text in texts], labels, "noticed")
+    stream = draw_stream(data, Config(dataset="noticed", split="all"), seed=0)
+    simulate(NeuralLinear(ARMS, CONFIG, encoder=Noting()), stream)
+    assert 0 < sum(text.startswith(NOTICE) for text in embedded) < 20
