@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from experiments import tasks
 from experiments.auto import run as auto
 
 HERE = Path(__file__).resolve().parent
 ROWS = ["start", "second", "decide", "labels", "old_teams", "old_topics"]
+# A machine's speed drifts, so the releases take turns at the short rows, and the median counts.
+TURNS = {"start": 3, "decide": 3}
 
 
 def work(release: Path, folder: Path, job: str) -> dict[str, Any]:
@@ -47,7 +50,11 @@ def main(earlier: str, *rows: str) -> None:
         for row in rows or ROWS:
             for folder, release in releases.items():
                 work(release, folder, f"prepare_{row}")
-            before, now = (work(release, folder, row) for folder, release in releases.items())
+            turns = [
+                [work(release, folder, row) for folder, release in releases.items()]
+                for _ in range(TURNS.get(row, 1))
+            ]
+            before, now = (pd.DataFrame(each).median() for each in zip(*turns, strict=True))
             for figure, value in now.items():
                 ratio = f"{before[figure] / value:.3g}" if value else "-"
                 print(f"{row}, {figure}: {before[figure]:.4g} / {value:.4g} = {ratio}", flush=True)

@@ -20,8 +20,9 @@ from nlbandit.encoder import CachedEncoder
 from nlbandit.parts import building
 from nlbandit.results import Run, record_path
 
-SHORT = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64", "tools"]
-SEEDS = dict.fromkeys(SHORT, 10) | {"reviews": 5}
+TASKS = ["topics", "teams", "clicks", "scenarios", "recommend", "models", "hwu64", "tools"]
+TASKS += ["reviews"]
+SEEDS = 5
 SETTLED = 500  # rewards, after which confidence is judged
 GROUPS = 10
 PRECISION = 0.95
@@ -31,7 +32,7 @@ SURE_FROM = 1000  # texts, after which the decisions that reach it are counted
 @cache
 def encoder(preset: str, source: str, split: str = "report") -> CachedEncoder:
     """It embeds the texts of all seeds' streams, each once."""
-    streams = [tasks.stream(source, seed, split) for seed in range(SEEDS[source])]
+    streams = [tasks.stream(source, seed, split) for seed in range(SEEDS)]
     texts = list(dict.fromkeys(text for stream in streams for text in stream.texts))
     return CachedEncoder(building.build("encoder", Config.load(preset)), texts)
 
@@ -54,11 +55,11 @@ def play(task: str, preset: str, seed: int) -> Run:
     return run
 
 
-def report(out: Path, chosen: list[str], presets: list[str], most_seeds: int) -> None:
+def report(out: Path, chosen: list[str], presets: list[str], n_seeds: int) -> None:
     for task, preset in product(chosen, presets):
         if preset == "router" and task != "scenarios":
             continue
-        for seed in range(min(SEEDS[task], most_seeds)):
+        for seed in range(n_seeds):
             if not record_path(out / task, preset, seed).exists():
                 run = play(task, preset, seed)
                 run.save(out / task)
@@ -84,7 +85,7 @@ def publish(out: Path, target: Path) -> None:
     rows = []
     groups = []
     weights = []
-    for task in [task for task in SEEDS if (out / task).exists()]:
+    for task in [task for task in TASKS if (out / task).exists()]:
         for run in load_runs(out / task):
             key = {"task": task, "name": run.name, "seed": run.seed}
             row = key | {"avg_regret": run.avg_regret, "avg_reward": run.avg_reward}
@@ -102,8 +103,12 @@ def publish(out: Path, target: Path) -> None:
                 row["share_sure"] = is_sure.mean()
                 row["reward_if_sure"] = run.steps.reward[SURE_FROM:][is_sure].mean()
                 weights += [{"task": task, **tuning} for tuning in run.tunings]
+    runs = pd.DataFrame(rows)
+    if (target / "runs.csv").exists():  # presets that were not run again keep their rows
+        earlier = pd.read_csv(target / "runs.csv")
+        runs = pd.concat([earlier[~earlier.name.isin(runs.name)], runs])
     tables = {
-        "runs": pd.DataFrame(rows).set_index(["task", "name", "seed"]),
+        "runs": runs.set_index(["task", "name", "seed"]),
         "calibration": pd.concat(groups).groupby(["task", "column", "group"]).mean(),
         "weights": pd.DataFrame(weights)
         .groupby(["task", "after"])
@@ -119,9 +124,9 @@ def main() -> None:
     presets = ["auto", "adaptive", "router"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("figures/local/auto"))
-    parser.add_argument("--tasks", nargs="+", choices=list(SEEDS), default=list(SEEDS))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--presets", nargs="+", choices=presets, default=presets)
-    parser.add_argument("--seeds", type=int, default=10, help="at most this many")
+    parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--publish", action="store_true")
     args = parser.parse_args()
     if args.publish:

@@ -86,11 +86,14 @@ def _find_drop(
     bar = lowest + span * DROP_TO * before[cut - 1]
     is_earlier = rows["turn"] < turns[cut]
     is_hit = is_earlier & (rows["reward"] > bar)
-    distances = _distances(sketches[: now + 1], sketches[now])
+
+    def distance_to(times: Ints) -> Floats:
+        return _distances(sketches[times], sketches[now])
+
     near_hits = nearest[is_hit[nearest]]
     # A miss on a new kind of text says nothing against the hits on other kinds.
     usual_distance = np.median(_distances(sketches[near_hits], sketches[near_hits[0]]))
-    if distances[near_hits[0]] > usual_distance:
+    if distance_to(near_hits[:1]) > usual_distance:
         return None
 
     hits = np.flatnonzero(is_own & is_hit)
@@ -99,16 +102,21 @@ def _find_drop(
     drop = Drop(now, math.inf, bar, hits, misses, witnesses, rewards[cut:].tolist())
     failures = near[cut:][rewards[cut:] < bar]
     own_failures = failures[drop.covers(sketches, sketches[failures])]
-    if np.sum(distances[own_failures] > 0.75 * np.median(distances[hits])) < BROAD - 1:
+    hit_distances = distance_to(hits)
+    if np.sum(distance_to(own_failures) > 0.75 * np.median(hit_distances)) < BROAD - 1:
         # It reaches as far as the misses do, so one text that fails again and again undoes little.
-        drop.radius = distances[[*nearest[: NEIGHBOURS[0]], *failures]].max()
-        drop.hits = hits[distances[hits] <= drop.radius]
+        drop.radius = distance_to(np.append(nearest[: NEIGHBOURS[0]], failures)).max()
+        drop.hits = hits[hit_distances <= drop.radius]
     drop.misses = misses[drop.covers(sketches, sketches[misses])]
 
     # An arm that always earns a middling reward would keep the texts, even after a false alarm.
-    others = set(rows["reward"][~is_own & is_earlier & (distances <= drop.radius)])
-    has_safe_rival = len(others) == 1 and lowest < min(others) < lowest + span
-    return None if has_safe_rival and evidence.max() < 2 * needed else drop
+    rivals = np.flatnonzero(~is_own & is_earlier)
+    earned = rows["reward"][rivals]
+    middling = rivals[(lowest < earned) & (earned < lowest + span)]
+    if evidence.max() >= 2 * needed or not np.any(distance_to(middling) <= drop.radius):
+        return drop
+    has_safe_rival = len(set(earned[distance_to(rivals) <= drop.radius])) == 1
+    return None if has_safe_rival else drop
 
 
 def _distances(sketches: np.ndarray, other: np.ndarray | int) -> Floats:
