@@ -141,7 +141,7 @@ def test_the_self_tuning_table_follows_from_the_runs(task):
 
 
 def test_the_table_of_auto_follows_from_the_runs():
-    page = (ROOT / "docs/auto.md").read_text()
+    page, _, _ = (ROOT / "docs/auto.md").read_text().partition("### Odd rewards")
     rows = re.findall(r"^\| `(\w+)`(: reward)? \|[^|]+\| (.* ± .*) \|$", page, re.M)
     runs = pd.read_csv(ROOT / "figures/auto/runs.csv").set_index(["task", "name", "seed"])
     assert {task for task, *_ in rows} == set(runs.index.levels[0])

@@ -50,7 +50,7 @@ def test_the_published_runs_are_paired_and_have_the_tuned_settings(task):
         assert {run.seed: run.info["data"]["stream"] for run in group} == streams
         parameters = group[0].info["parameters"]
         planned = config.replace(dataset=parameters["dataset"], split="report")
-        assert planned == Config(**parameters).replace(seed=planned.seed)
+        assert planned.filled_from(parameters) == Config(**parameters).replace(seed=planned.seed)
         for run in group:
             steps = sum(len(phase["losses"]) for phase in run.info["phases"])
             assert steps == (0 if config.name.endswith("never") else 90)
@@ -63,7 +63,7 @@ def test_notebook_4b_downloads_banking77_and_replays_a_run(serve, tmp_path, monk
     monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
     monkeypatch.chdir(ROOT / "notebooks")
     cells = [cell.source for cell in nbformat.read("04b_transfer.ipynb", 4).cells]
-    code = [source for source in cells if "load_runs(f" in source or "replay =" in source]
+    code = [source for source in cells if "plots.use_style()" in source or "replay =" in source]
     for file, says in [("moved.csv", "was skipped"), ("train.csv", "the same choices")]:
         monkeypatch.setattr("nlbandit.data.banking77.URL", f"{address}/{file}")
         with matplotlib.rc_context():
@@ -81,6 +81,5 @@ def test_the_runs_with_the_softmax_loss_differ_from_their_twins_only_in_its_sett
             assert run.info["data"]["stream"] == twin.info["data"]["stream"]
             own = {"name": config.name, "trainer": config.trainer}
             expected = Config(**twin.info["parameters"] | own)
-            assert Config(**run.info["parameters"]) == expected.replace(
-                learning_rate=config.learning_rate
-            )
+            found = Config(**run.info["parameters"]).filled_from(twin.info["parameters"])
+            assert found == expected.replace(learning_rate=config.learning_rate)
