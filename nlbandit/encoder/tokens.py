@@ -92,8 +92,6 @@ class Tokens:
         The weights are scaled so that a chunk's mean weight is 1, on average over the chunks.
         """
         lengths = [len(ids) for ids in chunks]
-        if self._pools_prefix and not (self._config.start_weight or self._config.end_weight):
-            return [np.ones(length, np.float32) for length in lengths]  # the same, but sooner
         near_start = np.exp(-np.arange(sum(lengths), dtype=np.float32) / FADE)
         near_end = near_start[::-1]
         weights = 1 + self._config.start_weight * near_start + self._config.end_weight * near_end
