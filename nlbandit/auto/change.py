@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect
+from copy import deepcopy
 from operator import attrgetter
 
 import numpy as np
@@ -34,6 +35,7 @@ class Changes:
         self.drops: list[Drop] = []
         self._highest = -math.inf  # of the rewards so far
         self._quiet: set[Observation] = set()  # which showed no drop, and need no second search
+        self._raised: list[list[Drop]] = []  # the new drops of each time, as they were found
 
     def watch(self, seen: Observation) -> bool:
         """Take in the next reward. Returns whether `outdated` or an owner may have changed."""
@@ -52,6 +54,7 @@ class Changes:
         had_outage = self.rows["false_since"][: len(self.log)].min(initial=math.inf) < math.inf
         if had_outage or any(drop.heir is not None for drop in self.drops):
             self._quiet.clear()  # a search may have read any arm's rewards
+        del self._raised[changed.time :]  # each earlier search would end as it did
         self.drops = []
         self._highest = -math.inf
         for seen in self.log:
@@ -95,17 +98,24 @@ class Changes:
             is_news |= self._follow(drop, seen) or now == drop.time + LONGEST_PROBATION
 
         self._highest = max(self._highest, seen.reward)
+        if now == len(self._raised):
+            self._raised.append(self._new_drops(seen))
+        self.drops += map(deepcopy, self._raised[now])
+        return is_news or bool(self._raised[now])
+
+    def _new_drops(self, seen: Observation) -> list[Drop]:
         # Only a miss can show a drop, and a warm start has no order in time.
-        if seen.reward < self._highest and seen.turn and seen not in self._quiet:
-            found = find_drops(self.rows[: now + 1], self.sketches)
-            if not found:
-                self._quiet.add(seen)
-            for drop in found:
-                like_it = [old for old in self.drops if old.is_broad >= drop.is_broad]
-                if set(drop.hits).difference(*(old.hits for old in like_it if old.heir is None)):
-                    self.drops.append(drop)
-                    is_news = True
-        return is_news
+        if seen.reward == self._highest or not seen.turn or seen in self._quiet:
+            return []
+        found = find_drops(self.rows[: seen.time + 1], self.sketches)
+        if not found:
+            self._quiet.add(seen)
+        new: list[Drop] = []
+        for drop in found:
+            like_it = [old for old in self.drops + new if old.is_broad >= drop.is_broad]
+            if set(drop.hits).difference(*(old.hits for old in like_it if old.heir is None)):
+                new.append(drop)
+        return new
 
     def _follow(self, drop: Drop, seen: Observation) -> bool:
         """Let a reward count for or against a drop, or for an heir."""

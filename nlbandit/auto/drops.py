@@ -98,7 +98,7 @@ def _find_drop(
 
     hits = np.flatnonzero(is_own & is_hit)
     misses = np.flatnonzero(~is_own & is_earlier & ~is_hit)
-    witnesses = np.flatnonzero(is_hit)[-WITNESSES:]
+    witnesses = np.flatnonzero(is_hit)[-WITNESSES:].copy()  # a view would keep all of them
     drop = Drop(now, math.inf, bar, hits, misses, witnesses, rewards[cut:].tolist())
     failures = near[cut:][rewards[cut:] < bar]
     own_failures = failures[drop.covers(sketches, sketches[failures])]

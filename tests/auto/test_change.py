@@ -157,6 +157,14 @@ def test_an_edit_long_before_a_change_looks_again_at_few_misses_and_keeps_the_ch
         assert_as_rebuilt(agent)
 
 
+def test_an_edit_searches_no_earlier_reward_again(veteran):
+    agent = deepcopy(veteran)
+    with patch.object(change, "find_drops", wraps=drops.find_drops) as search:
+        agent.observe(700, 0.5, revise=True)
+    assert min(len(call.args[0]) - 1 for call in search.call_args_list) == 700
+    assert_as_rebuilt(agent)
+
+
 def test_two_broad_arms_that_swap_hand_over_all_their_topics_at_once():
     def swapped(step, topic, arm):
         return to_team(step, topic ^ 1 if step >= 1200 and topic % 4 < 2 else topic, arm)
