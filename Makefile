@@ -18,16 +18,22 @@ CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
 imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies languages change mail first_day auto transfer: export OMP_NUM_THREADS ?= 1
 
-.PHONY: study test lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
+.PHONY: study test test-study lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
 .PHONY: equal_steps_fresh readings networks policies languages change mail first_day auto transfer
 
 study: setup
 	$(STUDY)
 
 # Two workers of one thread. A file stays on one worker, since a notebook's cells share a kernel.
+PYTEST := OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests/startup" \
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
 test: setup
-	OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/tests/startup" \
-		$(BIN)/pytest --nbval -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --nbval
+
+# The study's unit tests: no service, no notebooks, and no commands.
+test-study: setup
+	$(PYTEST) tests --ignore tests/service -m "not command"
 
 # The whole checkout is served, so that the notebooks' links to docs/ work.
 lab: setup

@@ -18,7 +18,7 @@ from benchmarks.measure import side_by_side
 from experiments import tasks
 from experiments.auto import run as auto
 from nlbandit import NeuralLinear
-from nlbandit.live.log import Log
+from nlbandit_service.store.log import Log
 
 KNOWN = 4000  # texts, over which an agent is aged
 EDITS = 20  # of each kind, on decisions drawn at random

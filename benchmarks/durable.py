@@ -12,14 +12,14 @@ from pathlib import Path
 from benchmarks.live import REPEATS, Known, aged, decide
 from benchmarks.measure import side_by_side
 from nlbandit import Config, NeuralLinear, load_stream
-from nlbandit.encoder import TransformerEncoder
+from nlbandit.parts.building import build
 
 
 def timings(scratch: Path, preset: str = "adaptive") -> None:
     stream = load_stream(Config(dataset="banking77", n_samples=2000 + REPEATS))
     config = Config.load(preset, device="cpu")
     tickets = [*zip(stream.texts, stream.labels, strict=True)]
-    encoder = TransformerEncoder(config)
+    encoder = build("encoder", config)
     known = Known(encoder, tickets[:2000])
     fresh = tickets[2000:]
 

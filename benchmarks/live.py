@@ -12,6 +12,7 @@ import torch
 from benchmarks.measure import side_by_side
 from nlbandit import Config, NeuralLinear, load_stream
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.parts.building import build
 from nlbandit.protocols import Floats
 
 Tickets = Iterator[tuple[str, str]]
@@ -76,7 +77,7 @@ def main() -> None:
         ("no_initial", 2, {}),
     ]:
         config = Config.load(preset, device="cpu", **changes)
-        encoder = TransformerEncoder(config)
+        encoder = build("encoder", config)
         arms = [stream.arms[stream.arms.index(label) % n_arms] for label in stream.labels]
         tickets = list(zip(stream.texts, arms, strict=True))
         known = Known(encoder, tickets[:5000])

@@ -17,6 +17,7 @@ from benchmarks.plain import OnnxMiniLM, PlainEncoder
 from experiments.calvera.run import CALVERA_PYTHON, run_calvera
 from nlbandit import Bandit, Config, NeuralLinear, load_stream, simulate
 from nlbandit.encoder import TransformerEncoder
+from nlbandit.parts.building import build
 from nlbandit.protocols import Encoder
 
 CONFIG = Config.load("often_network", device="cpu")
@@ -76,7 +77,7 @@ def int8() -> None:
         "plain": PlainEncoder(config, padding="longest"),
         "ONNX Runtime's int8": OnnxMiniLM(config),
         "our float32": TransformerEncoder(config),
-        "ours": TransformerEncoder(config.replace(dtype="int8")),
+        "ours": build("encoder", config.replace(dtype="int8")),
     }
     works = {
         "MiniLM in int8, 100 short texts one by one": [[text] for text in questions[:100]],

@@ -1,4 +1,4 @@
-"""The tasks of docs/adaptive.md, built from the public files.
+"""The tasks of docs/service/adaptive.md, built from the public files.
 
 python -m experiments.tasks FOLDER    write their tables as files that `dataset` takes
 """

@@ -4,19 +4,22 @@ Start here, and go on to `head.py`, `policy.py`, `schedule.py` and `trainer.py`.
 "The original" is the published study that this project repeats: see `docs/method.md`.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from nlbandit.config import Config, generator
-from nlbandit.parts import HasParts, Parts, make_parts
-from nlbandit.protocols import Floats, Phase, Sample
+from nlbandit.head import prior_weights
+from nlbandit.parts.assembly import Parts
+from nlbandit.protocols import Belief, Choice, Floats, Mask, Phase, Sample
 from nlbandit.support.inputs import Arms, as_rewards, as_texts, first_arms, known_arms
 
+DRIFT_PROBE = 32  # the latest texts, on which a phase's drift is measured
 
-class Bandit(HasParts):
+
+class Bandit:
     """Neural Linear: reads a text, picks an arm, and learns from that arm's reward.
 
     The encoder turns a text into an embedding. The head believes something about each arm's reward
@@ -27,36 +30,48 @@ class Bandit(HasParts):
     names the five parts. For your own, pass `encoder`, `head`, `policy`, `schedule` or `trainer`.
     """
 
+    # The bandit calls each part through an adapter, such as `parts.head`, which checks its answers.
+    # These are the parts themselves.
+    encoder: Any = property(attrgetter("parts.encoder.part"))
+    head: Any = property(attrgetter("parts.head.part"))
+    policy: Any = property(attrgetter("parts.policy.part"))
+    schedule: Any = property(attrgetter("parts.schedule.part"))
+    trainer: Any = property(attrgetter("parts.trainer.part"))
+    config: Any = property(attrgetter("parts.config"))
+    seed: Any = property(attrgetter("parts.seed"))
+
     def __init__(
         self, arms: Arms, config: Config | str | None = None, seed: int | None = None, **own: Any
     ) -> None:
-        self.parts = make_parts(config, seed, own)
+        self.parts = Parts.new(config, seed, own)
         self.descriptions = first_arms(arms, self.config)
+        self.rng = generator(self.seed, "exploration")
         self.samples: list[Sample] = []
         self.phases: list[Phase] = []
         self.last_phase = 0  # how many samples there were at the last phase
-        self.rebuild()
+        self.fit_head()
 
     @property
     def arms(self) -> list[str]:
         return list(self.descriptions)
 
-    @cached_property
-    def rng(self) -> np.random.Generator:
-        return generator(self.seed, "exploration")
-
-    def embed(self, texts: Sequence[str], hold: bool = False) -> Floats:
-        """A row for each text. With `hold`, the encoder keeps the rows for their next use."""
-        return self.parts.encoder.embed(texts, self.samples, hold)
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """A row for each text."""
+        return self.parts.encoder.embed(texts)
 
     def choose(self, text: str) -> str:
         """Pick an arm for a text. `choice` then holds the beliefs behind it."""
-        embeddings = self.embed(as_texts([text]), hold=True)  # its reward usually comes next
+        # The encoder holds on to the embedding, since the text's reward usually comes next.
+        embeddings = self.parts.encoder.embed(as_texts([text]), hold=True)
         (belief,) = self.parts.head.beliefs(embeddings, self.parts.policy)
+        self.choice = self.pick(belief)
+        return self.arms[self.choice.arm]
+
+    def pick(self, belief: Belief, among: Mask | slice = np.s_[:]) -> Choice:
+        """Have the policy choose among some of the arms, or by default among all."""
         # One random number per arm, whatever the policy, so that runs of one seed share their luck.
         uniforms = self.rng.random(len(self.arms))
-        self.choice = self.parts.policy.pick(belief, len(self.samples), uniforms)
-        return self.arms[self.choice.arm]
+        return self.parts.policy.pick(belief.among(among), len(self.samples), uniforms[among])
 
     def update(self, text: str, arm: str, reward: float, train: bool = True) -> None:
         """Learn from the reward that `arm` earned on `text`, and run a phase if one is due."""
@@ -65,9 +80,9 @@ class Bandit(HasParts):
         (reward,) = as_rewards([reward], self.config)
         (embedding,) = self.embed([text])
         rewards = self.parts.implied_rewards(arm, reward, self.arms)
-        self.learn([Sample(text, rewards, embedding, turn=len(self.samples) + 1)])
+        self.learn([Sample(text, rewards, embedding)])
         if train:
-            self.settle()
+            self.parts.head.tune()  # if it chooses its own settings, which the original's does not
             if self.due():
                 self.train()
 
@@ -78,10 +93,6 @@ class Bandit(HasParts):
             self.parts.head.update(group)
         if self.phases:
             self.parts.trainer.judge(self.phases[-1], samples, self.arms)
-
-    def settle(self) -> None:
-        """Give the head time for any slow work between decisions. The original's has none."""
-        self.parts.head.settle()
 
     def due(self) -> bool:
         """Whether it is time for a training phase."""
@@ -94,46 +105,50 @@ class Bandit(HasParts):
         n_new = len(self.samples) - self.last_phase
         self.last_phase = len(self.samples)  # even if it fails, or every reward would try again
         earlier = self.samples
-        if not any(sample.rewards for sample in earlier):
+        window = self.window()
+        if not window:
             return None
         try:
-            phase, self.samples = trainer.phase(earlier, self.arms, self.head, n_new)
+            if not self.config.warm_start:
+                trainer.restart()
+            trainer.start(window, self.arms, self.head)
+            losses = trainer.fit(window, self.arms, n_new)
             self.rebuild()  # the head was fitted to embeddings that the encoder no longer gives
+            window_loss = trainer.final_loss(self.window(), self.arms, first=losses[0])
         except BaseException:  # also Ctrl-C. The encoder must not stay half trained.
             undo_training()
             self.samples = earlier
-            self.rebuild()
+            self.fit_head()
             raise
-        self.phases.append(phase)
-        return phase
+        self.phases.append(Phase(len(earlier), losses, window_loss, drift(earlier, self.samples)))
+        return self.phases[-1]
+
+    def window(self) -> list[Sample]:
+        """The samples that a phase trains on."""
+        rewarded = [sample for sample in self.samples if sample.rewards]
+        return rewarded[-(self.config.window_size or len(rewarded)) :]
 
     def rebuild(self) -> None:
-        """Fit the head anew, to all samples so far."""
-        # With `prior_scale`, an arm starts out liking texts that resemble its description.
-        # In the original, all prior weights are 0.
+        """Embed all samples again, and fit the head to their new embeddings."""
+        texts = [sample.text for sample in self.samples]
+        self.parts.encoder.keep(texts)  # the next rebuild will read them too
+        pairs = zip(self.samples, self.embed(texts), strict=True)
+        self.samples = [sample._replace(embedding=embedding) for sample, embedding in pairs]
+        self.fit_head()
+
+    def fit_head(self) -> None:
+        """Have the head start from its priors, and learn from all samples so far."""
         described = self.embed(list(self.descriptions.values()))
-        self.priors = self.config.prior_scale * (described - described.mean(axis=0))
-        self.parts.head.fit(self.arms, self.priors, self.samples)
+        self.priors = prior_weights(described, described, self.config)
+        self.parts.head.reset(self.priors, self.arms)
+        self.parts.head.update(self.samples)
+        self.parts.head.tune()
 
-    def restore(
-        self,
-        parts: Parts,
-        descriptions: dict[str, str],
-        priors: Floats,
-        samples: list[Sample],
-        phases: list[Phase],
-        last_phase: int,
-        changed: Mapping[int, Sample | None] | None = None,
-    ) -> None:
-        """Go on from another history, such as one that was kept on disk.
 
-        If the head would differ only in a few samples, `changed` can spare it a rebuild. That has
-        each one's new value by its old position, or None if it is gone.
-        """
-        self.parts = parts
-        self.descriptions = descriptions
-        self.priors = priors
-        self.samples = samples
-        self.phases = phases
-        self.last_phase = last_phase
-        parts.head.fit(self.arms, priors, samples, changed)
+def drift(before: Sequence[Sample], after: Sequence[Sample]) -> float:
+    """How far the latest samples' embeddings have moved, as a share of their length."""
+    old = np.array([sample.embedding for sample in before[-DRIFT_PROBE:]], float)
+    new = np.array([sample.embedding for sample in after[-DRIFT_PROBE:]], float)
+    moved = np.linalg.norm(new - old, axis=1).sum()
+    length = np.linalg.norm(old, axis=1).sum()
+    return float(moved / max(length, 1e-12))

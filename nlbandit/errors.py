@@ -23,7 +23,7 @@ def warn(message: str) -> None:
     """A warning that points at the caller's line, however deep in the module it arose."""
     frame = inspect.currentframe()
     depth = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("nlbandit."):
+    while frame and frame.f_globals.get("__name__", "").startswith("nlbandit"):
         frame = frame.f_back
         depth += 1
     warnings.warn(message, stacklevel=depth)

@@ -33,6 +33,15 @@ def plain_posterior(z: Floats, r: Floats, config: Config) -> tuple[Any, ...]:
     return precision, mean, a, b
 
 
+def prior_weights(described: Floats, centred_on: Floats, config: Config) -> Floats:
+    """Each arm's weights before any reward, from the embeddings of the arms' descriptions.
+
+    In the original they are 0. With `prior_scale`, an arm starts out liking the texts that
+    resemble its description more than they do the average of those in `centred_on`.
+    """
+    return config.prior_scale * (described - centred_on.mean(axis=0))
+
+
 class Posterior:
     """One arm's posterior, in square-root form.
 

@@ -15,7 +15,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.legend import Legend
 
 from nlbandit.errors import BanditError
-from nlbandit.results.labels import Labels, typeset
+from nlbandit.results.captions import Labels, typeset
 from nlbandit.results.measures import Measure, measure_name, per_step
 from nlbandit.results.runs import Run
 from nlbandit.results.stats import by_name, interval, summarize

@@ -23,7 +23,16 @@ class Sample(NamedTuple):
     text: str
     rewards: Rewards
     embedding: Floats  # under the encoder's present weights
-    turn: int = 0  # when it was decided, counted from 1. A warm start's order is not known.
+
+
+def reward_table(samples: Sequence[Sample], arms: Sequence[str]) -> Floats:
+    """The samples' rewards as (samples, arms), with NaN wherever a reward is unknown."""
+    columns = {arm: column for column, arm in enumerate(arms)}
+    table = np.full((len(samples), len(arms)), np.nan)
+    for row, sample in enumerate(samples):
+        for arm in sample.rewards.keys() & columns.keys():
+            table[row, columns[arm]] = sample.rewards[arm]
+    return table
 
 
 @dataclass
@@ -46,7 +55,7 @@ class Belief(NamedTuple):
     dof: Floats  # Student's degrees of freedom
     draws: Floats | None = None  # joint samples of the means, (samples, arms)
 
-    def among(self, allowed: Mask) -> "Belief":
+    def among(self, allowed: Mask | slice) -> "Belief":
         draws = None if self.draws is None else self.draws[:, allowed]
         return Belief(self.mean[allowed], self.sd[allowed], self.dof[allowed], draws)
 

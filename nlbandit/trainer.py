@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nlbandit.config import Config
-from nlbandit.errors import AgentFailed
+from nlbandit.errors import AgentFailed, BanditError
 from nlbandit.protocols import Floats, Head
 
 # A loss this many times the phase's first is taken for divergence. Layer norm keeps a ruined
@@ -33,6 +33,12 @@ class Trainer:
         self.config = config
         self.rng = rng
         self.outputs: dict[str, Floats] = {}  # by arm: its weights in the layer, then its bias
+        self.pretrained = {} if config.warm_start else self.copy_weights()
+
+    def restart(self) -> None:
+        """Go back to the pretrained encoder, and to no layer."""
+        self.encoder.model.load_state_dict(self.pretrained, strict=False)
+        self.outputs = {}
 
     def losses(self, outputs: Tensor, rewards: Tensor) -> Tensor:
         """One loss for each known reward. `outputs` are (texts, arms) too."""
@@ -68,10 +74,12 @@ class Trainer:
     ) -> list[float]:
         """Take one phase's gradient steps on these texts, and return each step's loss."""
         config = self.config
-        encoder_weights = list(self.encoder.model.parameters())
-        layer = self.layer(arms).to(encoder_weights[0].device).requires_grad_()
-        targets = torch.tensor(rewards, dtype=torch.float32, device=layer.device)
+        encoder_weights = self.trained_weights()
+        layer = self.layer(arms).requires_grad_()
+        targets = self.tensor(rewards)
         n_steps = self.count_steps(n_new, len(texts))
+        for table in self.word_table():
+            table.grad = torch.zeros_like(table)  # its sparse gradients add up here, as Adam needs
         optimizer = self.make_optimizer(layer)
         rate = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: 1 - step / n_steps if config.learning_rate_decay else 1
@@ -95,7 +103,9 @@ class Trainer:
         """Add up one batch's gradient, and return its loss. A few texts at a time save memory."""
         n_known = int(rewards.isfinite().sum())
         total = 0.0
-        for rows, embeddings in self.encoder.batches(texts):
+        compares_texts = type(self).batch_loss is not Trainer.batch_loss
+        pieces = self.encoder.whole_batch if compares_texts else self.encoder.batches
+        for rows, embeddings in pieces(texts):
             outputs = self.predict(embeddings, layer)
             loss = self.losses(outputs, rewards[rows]).sum() / n_known
             loss = loss + self.batch_loss(embeddings, rewards[rows])
@@ -105,8 +115,8 @@ class Trainer:
 
     def evaluate(self, embeddings: Floats, rewards: Floats, arms: Sequence[str]) -> Floats:
         """The loss on each known reward, without training."""
-        outputs = self.predict(torch.tensor(embeddings).float(), self.layer(arms))
-        return self.losses(outputs, torch.tensor(rewards).float()).detach().numpy()
+        outputs = self.predict(self.tensor(embeddings), self.layer(arms))
+        return self.losses(outputs, self.tensor(rewards)).detach().cpu().numpy()
 
     def check(self, loss: float, first: float) -> None:
         if not (math.isfinite(loss) and loss <= DIVERGED * max(abs(first), 1)):
@@ -116,12 +126,16 @@ class Trainer:
             )
 
     def layer(self, arms: Sequence[str]) -> Tensor:
-        return torch.tensor(np.array([self.outputs[arm] for arm in arms]), dtype=torch.float32)
+        return self.tensor(np.array([self.outputs[arm] for arm in arms]))
+
+    def tensor(self, array: Floats) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.encoder.device)
 
     def make_optimizer(self, layer: Tensor) -> torch.optim.Optimizer:
         """A fresh Adam for each phase. The word embeddings may have a rate of their own."""
         config = self.config
-        words, others = self.encoder.words_and_other_weights()
+        words = self.word_table()
+        others = [each for each in self.trained_weights() if not (words and each is words[0])]
         groups: list[dict[str, object]] = [
             {"params": [*others, layer]},
             {"params": words, "lr": config.word_learning_rate or config.learning_rate},
@@ -134,7 +148,9 @@ class Trainer:
         """`max_steps`, or enough for `passes` passes over the samples that are new."""
         config = self.config
         if config.passes is None:
-            return config.max_steps or 0
+            if config.max_steps is None:
+                raise BanditError("A training phase needs max_steps or passes in the config.")
+            return config.max_steps
         n_steps = max(1, math.ceil(config.passes * n_new / min(config.batch_size, n_texts)))
         return min(n_steps, config.max_steps or n_steps)
 
@@ -144,3 +160,20 @@ class Trainer:
         while True:
             order = self.rng.permutation(n_texts)
             yield from order[: n_texts - n_texts % size].reshape(-1, size).tolist()
+
+    def trained_weights(self) -> list[Tensor]:
+        return [weights for weights in self.encoder.model.parameters() if weights.requires_grad]
+
+    def word_table(self) -> list[Tensor]:
+        """The table of word embeddings, if the encoder has one that trains. Or else nothing."""
+        model = self.encoder.model
+        has_words = hasattr(model, "get_input_embeddings")
+        table = model.get_input_embeddings().weight if has_words else None
+        return [weights for weights in self.trained_weights() if weights is table]
+
+    def copy_weights(self) -> dict[str, Tensor]:
+        """A copy of all that a phase can change in the encoder: buffers, and weights that train."""
+        model = self.encoder.model
+        frozen = {id(weights) for weights in model.parameters() if not weights.requires_grad}
+        tensors = model.state_dict(keep_vars=True).items()
+        return {key: value.detach().clone() for key, value in tensors if id(value) not in frozen}

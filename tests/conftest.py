@@ -12,11 +12,11 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from helpers import ARMS, FILLER, TOPICS, Words, tickets
+from helpers import ARMS, FILLER, TOPICS, tickets
 from hypothesis import settings
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from nlbandit import Config, NeuralLinear
+from nlbandit import Config
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -61,14 +61,6 @@ def training(frozen):
 
 
 @pytest.fixture
-def make_agent():
-    def make(arms=ARMS, seed=0, **values):
-        return NeuralLinear(arms, Config(**values), seed, encoder=Words())
-
-    return make
-
-
-@pytest.fixture
 def start(tmp_path):
     """Start a command in `tmp_path`, with one thread. A variable set to None is removed."""
     started, path = [], f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -109,6 +101,10 @@ def serve():
         yield serve
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest file starts first, so that two workers finish together."""
+    for item in items:
+        if "start" in getattr(item, "fixturenames", ()):
+            item.add_marker("command")
+    # The longest file starts first, so that two workers finish together.
     items.sort(key=lambda item: item.path.name != "test_study.py")

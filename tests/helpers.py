@@ -1,5 +1,6 @@
 """Small stand-ins, so that most tests need no download and take milliseconds."""
 
+import re
 import zlib
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.testing import assert_frame_equal
 
+from nlbandit import Config
+from nlbandit.data import Dataset, draw_stream
 from nlbandit.results import Run
 
 ROOT = Path(__file__).parent.parent
@@ -140,3 +143,38 @@ def made_up(name, seed, regret, arms=("a",), stream="s"):
 
 def runs_of(**regrets):
     return [made_up(name, *pair) for name, values in regrets.items() for pair in enumerate(values)]
+
+
+def choices(bandit, texts, labels):
+    """The same as `play`, for a plain bandit. Returns the arms."""
+    chosen = []
+    for text, label in zip(texts, labels, strict=True):
+        chosen.append(bandit.choose(text))
+        bandit.update(text, chosen[-1], float(chosen[-1] == label))
+    return chosen
+
+
+def teach(bandit, texts, arms, rewards, train=True):
+    """Give a plain bandit a log. A phase can start only at its end."""
+    for row, sample in enumerate(zip(texts, arms, rewards, strict=True), start=1):
+        bandit.update(*sample, train=train and row == len(texts))
+
+
+def made_up_stream(n=300, seed=0, table=None, **values):
+    texts, labels = tickets(n)
+    data = Dataset.from_table(texts, table, "table") if table else Dataset(texts, labels, "made up")
+    return draw_stream(data, Config(dataset="made up", **values), seed)
+
+
+def prose(path):
+    cells = nbformat.read(path, 4).cells
+    return "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+
+
+def run_examples(page):
+    """Run a page's Python examples one after the other, in the current folder."""
+    for folder in ("figures", "notebooks"):
+        Path(folder).symlink_to(ROOT / folder)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+    assert examples
+    exec("\n".join(examples), {})

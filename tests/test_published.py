@@ -1,12 +1,11 @@
 """What is committed for readers: tables, notebooks and examples."""
 
 import re
-import shlex
 
 import nbformat
 import pandas as pd
 import pytest
-from helpers import ROOT, finish
+from helpers import ROOT, run_examples
 
 from experiments.networks import run as networks
 from experiments.readings import run as readings
@@ -98,82 +97,37 @@ def test_the_readme_and_notebook_4_give_the_interval_of_the_runs(runs, study, a,
         assert re.search(claim, " ".join((ROOT / "README.md").read_text().split()))
 
 
-def test_the_readme_table_follows_from_the_runs(runs):
-    page = (ROOT / "README.md").read_text()
-    rows = re.findall(r"^\| ([^|]*) \|[^|]*\|([^|]*)\|([^|]*)\|$", page, re.M)[2:]
-    others = pd.read_csv(ROOT / "figures/any_reward/runs.csv").groupby(["task", "name"]).avg_regret
-    regrets = {f"{task}/{name}": values for (task, name), values in others}
-    blends = pd.read_csv(ROOT / "figures/auto/runs.csv").groupby(["task", "name"]).avg_regret
-    regrets = {f"{task}/{name}": values for (task, name), values in blends} | regrets
-    for study in ("imdb", "lower_regret", "many_arms"):
-        for run in runs[study]:
-            column = "banking" if study == "many_arms" else "reviews"
-            regrets.setdefault(f"{column}/{run.name}", []).append(run.avg_regret)
-    sources = {
-        "`adaptive`": ["reviews/adaptive", "topics/adaptive"],
-        "`auto`": ["reviews/auto", "topics/auto"],
-        "on words": ["reviews/vowpal_wabbit", "banking/vowpal_wabbit"],
-        "Wabbit on `router`": [None, "topics/vowpal_wabbit"],
-        "no learning": ["reviews/nearest_description", "banking/nearest_name"],
-        "every label": ["reviews/supervised", "banking/supervised"],
-    }
-    assert len(rows) >= 14
-    for label, *cells in rows:
-        keys = [sources[words] for words in sources if words in label]
-        keys = keys[0] if keys else [f"{c}/{label.split('`')[1]}" for c in ("reviews", "banking")]
-        for cell, key in zip(cells, keys, strict=True):
-            if cell.strip():
-                mean, _, high = interval(regrets[key])
-                assert cell.strip(" †") == f"{mean:.3f} ± {high - mean:.3f}"
-
-
-@pytest.mark.parametrize("task", ["Topics", "Teams", "Clicks", "Models"])
-def test_the_self_tuning_table_follows_from_the_runs(task):
-    page = (ROOT / "docs/adaptive.md").read_text()
-    ((measure, cells),) = re.findall(rf"^\| {task}: ([^|]+) \| (.*) \|$", page, re.M)
-    runs = pd.read_csv(ROOT / "figures/any_reward/runs.csv").set_index(["task", "name"])
-    values = runs["avg_regret" if measure == "regret" else "avg_reward"][task.lower()]
-    presets = ["adaptive", "adaptive_drift", "router"]
-    baselines = ["vowpal_wabbit", "nearest_name", "best_single_arm"]
-    for name, cell in zip(presets + baselines, cells.split(" | "), strict=True):
-        mean, _, high = interval(values[name])
-        assert (len(values[name]), cell) == (10, f"{mean:.3f} ± {high - mean:.3f}")
-
-
-def test_the_table_of_auto_follows_from_the_runs():
-    page, _, _ = (ROOT / "docs/auto.md").read_text().partition("### Odd rewards")
-    rows = re.findall(r"^\| `(\w+)`(: reward)? \|[^|]+\| (.* ± .*) \|$", page, re.M)
-    runs = pd.read_csv(ROOT / "figures/auto/runs.csv").set_index(["task", "name", "seed"])
-    assert {task for task, *_ in rows} == set(runs.index.levels[0])
-    for task, by_reward, cells in rows:
-        values = runs["avg_reward" if by_reward else "avg_regret"][task]
-        columns = [values["adaptive"], values["auto"], values["auto"] - values["adaptive"]]
-        for cell, column in zip(cells.split(" | "), columns, strict=False):
-            mean, _, high = interval(column)
-            assert cell.replace("−", "-") == f"{mean:z.3f} ± {high - mean:.3f}"
-
-
-def test_the_table_of_changes_follows_from_the_runs():
-    page = (ROOT / "docs/auto.md").read_text()
-    runs = pd.read_csv(ROOT / "figures/change/runs.csv")
-    for _, trial in runs.groupby("trial"):
-        intervals = [interval(trial.right[trial.name == name]) for name in ("auto", "holds_on")]
-        assert " | ".join(f"{mean:.2f} ± {high - mean:.2f}" for mean, _, high in intervals) in page
-
-
 @pytest.mark.parametrize(
-    ("page", "table", "rows", "figure", "digits"),
+    ("page", "pattern", "studies", "n_rows"),
     [
-        ("encoders", "mail/runs", ["shape"], "right", 2),
-        ("auto", "first_day/labels", ["task", "labels"], "auto", 3),
-        ("auto", "first_day/labels", ["task", "labels"], "logistic", 3),
+        ("README.md", r"^\| ([^|]*) \|[^|]*\|([^|]*±[^|]*)\|$", ["lower_regret"], 8),
+        (
+            "docs/measurements.md",
+            r"^\| ([^|]*) \|(?=.*±)([^|]*)\|([^|]*)\|$",
+            ["lower_regret", "many_arms"],
+            5,
+        ),
     ],
 )
-def test_a_table_of_shares_follows_from_the_runs(page, table, rows, figure, digits):
-    text = (ROOT / f"docs/{page}.md").read_text()
-    for _, values in pd.read_csv(ROOT / f"figures/{table}.csv").groupby(rows)[figure]:
-        mean, _, high = interval(values)
-        assert f"| {mean:.{digits}f} ± {high - mean:.{digits}f} |" in text
+def test_the_tables_of_agents_follow_from_the_runs(runs, page, pattern, studies, n_rows):
+    rows = re.findall(pattern, (ROOT / page).read_text(), re.M)
+    baselines = {
+        "on words": "vowpal_wabbit",
+        "no learning": "nearest_",
+        "every label": "supervised",
+    }
+    assert len(rows) == n_rows
+    for label, *cells in rows:
+        (name,) = [baselines[words] for words in baselines if words in label] or label.split("`")[
+            1:2
+        ]
+        for cell, study in zip(cells, studies, strict=True):
+            if cell.strip():
+                groups = by_name(runs[study]) | by_name(runs["imdb"])
+                nearest = "nearest_name" if study == "many_arms" else "nearest_description"
+                group = groups[nearest if name == "nearest_" else name]
+                mean, _, high = interval([run.avg_regret for run in group])
+                assert cell.strip() == f"{mean:.3f} ± {high - mean:.3f}"
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
@@ -184,24 +138,20 @@ def test_notebooks_are_committed_executed(path):
     assert "error" not in {output.output_type for cell in cells for output in cell.outputs}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/service.md"])
-def test_examples_run(page, tmp_path, monkeypatch):
-    for folder in ("figures", "notebooks"):
-        (tmp_path / folder).symlink_to(ROOT / folder)
+def test_the_examples_of_the_api_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    assert examples
-    exec("\n".join(examples), {})
+    run_examples("docs/api.md")
 
 
-def test_the_readme_rehearsal_runs(start, tmp_path):
-    (tmp_path / "notebooks").symlink_to(ROOT / "notebooks")
-    (line,) = re.findall(r"^\.venv/bin/(nlbandit .*)$", (ROOT / "README.md").read_text(), re.M)
-    command = shlex.split(line)
-    code, _, stderr = finish(start(*command))
-    assert code == 0, stderr
-    (row,) = pd.read_csv(
-        tmp_path / command[command.index("--out") + 1] / "summary.csv"
-    ).itertuples()
-    assert row.ci_high < 0.5  # guessing among the file's teams would be wrong more often
-    assert row.avg_regret < 0.31  # never learning has 0.33, and so few rows must already help
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda page: page.name
+)
+def test_links_lead_to_a_page_and_a_section_that_exist(page):
+    for file, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if section:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert section in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ]

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import ARMS, assert_same, play, tickets
+from helpers import ARMS, teach, tickets
 from numpy.testing import assert_allclose, assert_array_equal
 from transformers import AutoModel, AutoTokenizer
 
-from nlbandit import Bandit, BanditError, NeuralLinear
+from nlbandit import Bandit, BanditError
 from nlbandit.config import generator
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.trainer import Trainer
@@ -20,25 +20,25 @@ def log(n=40):
 
 
 def trained(config):
-    """An agent after two phases."""
-    agent = NeuralLinear(ARMS, config)
-    agent.learn(*log())
-    agent.learn(*log(20))
-    return agent
+    """A bandit after two phases."""
+    bandit = Bandit(ARMS, config)
+    teach(bandit, *log())
+    teach(bandit, *log(20))
+    return bandit
 
 
 def test_batches_come_from_the_window_each_reward_with_its_text_and_arm(training, monkeypatch):
     seen, backward = [], Trainer.backward
 
     def spy(self, texts, rewards, output):
-        seen.append((len(agent.bandit.samples), texts, rewards.numpy()))
+        seen.append((len(bandit.samples), texts, rewards.numpy()))
         return backward(self, texts, rewards, output)
 
     monkeypatch.setattr(Trainer, "backward", spy)
-    agent = NeuralLinear(ARMS, training.replace(window_size=12, early_stop_loss=None))
+    bandit = Bandit(ARMS, training.replace(window_size=12, early_stop_loss=None))
     for i in range(60):
-        agent.observe(agent.act(f"text {i}").id, i / 100)
-    arms = agent.history().arm
+        bandit.update(f"text {i}", bandit.choose(f"text {i}"), i / 100)
+    arms = [arm for sample in bandit.samples for arm in sample.rewards]
     assert len(seen) == 9
     for count, texts, rewards in seen:
         assert len(set(texts)) == 8
@@ -50,18 +50,18 @@ def test_batches_come_from_the_window_each_reward_with_its_text_and_arm(training
 
 def test_training_moves_the_encoder_lowers_the_loss_and_rebuilds_the_head(training):
     config, (texts, arms, rewards) = training.replace(max_steps=40, window_size=30), log()
-    agent = NeuralLinear(ARMS, config)
-    before = agent.embed(texts)
-    agent.learn(texts, arms, rewards)
-    (phase,), z = agent.phases, agent.embed(texts)
+    bandit = Bandit(ARMS, config)
+    before = bandit.embed(texts)
+    teach(bandit, texts, arms, rewards)
+    (phase,), z = bandit.phases, bandit.embed(texts)
     assert phase.window_loss < phase.losses[0] / 3
     moved = np.linalg.norm((z - before)[-32:], axis=1).sum()
     assert phase.drift == pytest.approx(moved / np.linalg.norm(before[-32:], axis=1).sum(), 1e-3)
     assert phase.drift > 0.05
     x, y = z[::3], np.array(rewards[::3])  # all of billing's samples, not just the window's
-    assert_allclose(agent.head.mean(z)[:, 0], z @ np.linalg.solve(np.eye(16) + x.T @ x, x.T @ y))
+    assert_allclose(bandit.head.mean(z)[:, 0], z @ np.linalg.solve(np.eye(16) + x.T @ x, x.T @ y))
 
-    agent.learn(texts[-30:], arms[-30:], rewards[-30:], train=False)
+    teach(bandit, texts[-30:], arms[-30:], rewards[-30:], train=False)
     assert (phase.next_loss, phase.n_next) == (pytest.approx(phase.window_loss, 1e-3), 30)
 
 
@@ -132,23 +132,23 @@ def textbook(config, phases, rng):
 )
 def test_two_phases_equal_the_textbook_loop_under_each_parameter(training, change):
     config = training.replace(**change)
-    agent = trained(config)
+    bandit = trained(config)
     losses, z = textbook(config, [log(), log(20)], generator(0, "training"))
-    found = [loss for phase in agent.phases for loss in phase.losses]
+    found = [loss for phase in bandit.phases for loss in phase.losses]
     assert_allclose(found, losses, rtol=5e-4)
-    assert_allclose(agent.embed(log(20)[0][-5:]), z, atol=1e-3)
+    assert_allclose(bandit.embed(log(20)[0][-5:]), z, atol=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["mse", "log"])
 def test_the_output_can_start_as_the_heads_mean(training, loss):
     config = training.replace(output_from_head=True, loss=loss, prior_reward=0.4)
-    agent = NeuralLinear(ARMS, config)
-    agent.learn(*log(), train=False)
-    trainer, z = agent.trainer, agent.embed(log(5)[0])
-    trainer.start(ARMS, agent.head, z, rewards=None)
+    bandit = Bandit(ARMS, config)
+    teach(bandit, *log(), train=False)
+    trainer, z = bandit.trainer, bandit.embed(log(5)[0])
+    trainer.start(ARMS, bandit.head, z, rewards=None)
     scores = np.c_[z, np.ones(5)] @ np.array([trainer.outputs[arm] for arm in ARMS]).T
     # The logistic function's tangent at 0 is 1/2 + score/4.
-    assert_allclose(scores if loss == "mse" else 0.5 + scores / 4, agent.head.mean(z), atol=1e-9)
+    assert_allclose(scores if loss == "mse" else 0.5 + scores / 4, bandit.head.mean(z), atol=1e-9)
 
 
 def test_more_trainable_layers_than_there_are_is_refused(training):
@@ -164,20 +164,10 @@ def test_more_threads_do_not_put_more_tokens_into_a_pass_that_trains(frozen, mon
 
 
 def test_without_warm_start_each_phase_begins_at_the_pretrained_weights(training, monkeypatch):
-    agent = trained(training.replace(warm_start=False))
+    bandit = trained(training.replace(warm_start=False))
     monkeypatch.setattr(Trainer, "fit", lambda *_: [1.0])
-    agent.train(force=True)
-    assert_array_equal(agent.embed("late"), NeuralLinear(ARMS, training).embed("late"))
-
-
-def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training, frozen):
-    agent, twin = NeuralLinear(ARMS, training.replace(learning_rate=10)), NeuralLinear(ARMS, frozen)
-    texts, labels = tickets(30)
-    with pytest.raises(BanditError, match=r"diverged.*learning_rate"):
-        play(agent, texts, labels)
-    play(agent, texts[20:], labels[20:])
-    play(twin, texts, labels)
-    assert_same(agent, twin)
+    bandit.train()
+    assert_array_equal(bandit.embed(["late"]), Bandit(ARMS, training).embed(["late"]))
 
 
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, MemoryError])
@@ -201,19 +191,15 @@ def test_an_interrupted_phase_leaves_the_bandit_as_it_was(training, interruption
     assert bandit.train().losses == twin.train().losses
 
 
-def test_an_agent_keeps_the_reward_whose_phase_ran_out_of_memory(training, monkeypatch, tmp_path):
-    def no_memory(*_):
-        raise MemoryError
-
-    agent = NeuralLinear.open(tmp_path, ARMS, training)
-    monkeypatch.setattr(Trainer, "evaluate", no_memory)
-    with pytest.raises(MemoryError):
-        play(agent, *tickets(20))
-    assert agent.history().reward.count() == 20
-    assert_same(NeuralLinear.load(tmp_path), agent)
-
-
 def test_training_leaves_the_global_generators_alone(training):
     before = torch.get_rng_state()
     trained(training)
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training, frozen):
+    bandit, twin = Bandit(ARMS, training.replace(learning_rate=10)), Bandit(ARMS, frozen)
+    with pytest.raises(BanditError, match=r"diverged.*learning_rate"):
+        teach(bandit, *log(20))
+    teach(twin, *log(20))
+    assert_array_equal(*(each.head.mean(each.embed(["late"])) for each in (bandit, twin)))

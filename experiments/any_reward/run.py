@@ -1,4 +1,4 @@
-"""The study of docs/adaptive.md: presets, policies and baselines on the tasks of ../tasks.py.
+"""The study of docs/service/adaptive.md: presets, policies and baselines on many tasks.
 
 python -m experiments.any_reward.run tune       search Vowpal Wabbit's settings on the tuning splits
 python -m experiments.any_reward.run report     run whatever is missing, a result folder per task

@@ -1,4 +1,4 @@
-"""Does a preset break on odd rewards? Four trials on Banking77, for docs/auto.md.
+"""Does a preset break on odd rewards? Four trials on Banking77, for docs/service/auto.md.
 
 python -m experiments.auto.odd_rewards [--split tune]
 """

@@ -1,4 +1,4 @@
-"""The study of docs/auto.md: `auto` beside `adaptive`, on every task.
+"""The study of docs/service/auto.md: `auto` beside `adaptive`, on every task.
 
     make auto
 

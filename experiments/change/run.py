@@ -1,4 +1,4 @@
-"""Does `auto` follow a change that nobody tells it of? The study of docs/auto.md.
+"""Does `auto` follow a change that nobody tells it of? The study of docs/service/auto.md.
 
 make change
 """

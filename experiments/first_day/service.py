@@ -1,4 +1,4 @@
-"""`auto` with feedback and traffic as services really have them. The trials of docs/auto.md.
+"""`auto` with feedback and traffic as services really have them. See docs/service/auto.md.
 
 python -m experiments.first_day.service [--split tune] [--source topics]
 """

@@ -11,9 +11,9 @@ import pandas as pd
 
 from experiments.tasks import fetch
 from nlbandit import Config, NeuralLinear, simulate
-from nlbandit.auto.views import ViewsEncoder
 from nlbandit.data import Dataset, draw_stream
 from nlbandit.encoder import CachedEncoder
+from nlbandit_service.text.views import ViewsEncoder
 
 # Adelani et al., "SIB-200" (2023). Its sentences are from FLORES-200, CC BY-SA 4.0.
 URL = (

@@ -1,4 +1,4 @@
-"""`auto` on the same requests in the shapes that mail has. The study of docs/encoders.md.
+"""`auto` on the same requests in the shapes that mail has. The study of docs/service/texts.md.
 
 make mail
 """

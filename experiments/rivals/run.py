@@ -21,8 +21,8 @@ from experiments.rivals.word_bandits import HashedWords, VowpalWabbit
 from nlbandit import Config, load_stream
 from nlbandit.data import load_dataset
 from nlbandit.data.stream import Stream
-from nlbandit.encoder import TransformerEncoder
 from nlbandit.encoder.cache import CachedEncoder
+from nlbandit.parts.building import build
 from nlbandit.results import Run
 
 HERE = Path(__file__).parent
@@ -105,7 +105,7 @@ def yardsticks(dataset: str, streams: list[Stream]) -> Iterator[Run]:
     ids = data.ids("report")
     texts = data.pool("report")
     labels = [data.labels[i] for i in ids]
-    encoder = CachedEncoder(TransformerEncoder(config), texts)
+    encoder = CachedEncoder(build("encoder", config), texts)
     z = encoder.embed(texts)
 
     def nearest(descriptions: list[str]) -> np.ndarray:

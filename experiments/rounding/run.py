@@ -7,7 +7,8 @@ import argparse
 from pathlib import Path
 
 from nlbandit import Config, NeuralLinear, compare, load_runs, load_stream, simulate, summarize
-from nlbandit.encoder import CachedEncoder, TransformerEncoder
+from nlbandit.encoder import CachedEncoder
+from nlbandit.parts.building import build
 
 
 def main(folder: Path, name: str) -> None:
@@ -15,7 +16,7 @@ def main(folder: Path, name: str) -> None:
     config = Config(**runs[0].info["parameters"]).replace(name=f"{name}_int8", dtype="int8")
     streams = [load_stream(config, run.seed) for run in runs]
     texts = sorted({text for stream in streams for text in stream.texts})
-    encoder = CachedEncoder(TransformerEncoder(config), texts)
+    encoder = CachedEncoder(build("encoder", config), texts)
     for stream in streams:
         agent = NeuralLinear(stream.arms, config, stream.seed, encoder=encoder)
         runs.append(simulate(agent, stream))

@@ -126,6 +126,16 @@ class Config(Keys):
         return bool(self.live or self.corrections or self.n_labelled or self.head == "blend")
 
     @property
+    def cleans_texts(self) -> bool:
+        return self.strip_html or self.strip_boilerplate
+
+    @property
+    def needs_service(self) -> bool:
+        """Whether a run uses any of the service's code."""
+        has_its_parts = self.head == "adaptive" or self.dtype == "int8" or self.extra_encoders
+        return bool(self.needs_live_agent or self.cleans_texts or has_its_parts)
+
+    @property
     def text_columns(self) -> list[str]:
         given = self.text_column or ()
         return [given] if isinstance(given, str) else list(given)

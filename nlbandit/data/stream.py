@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nlbandit.config import Config, generator
-from nlbandit.data.rewards import is_graded
 from nlbandit.data.sources import Dataset, load_dataset
 from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats, Rewards
 from nlbandit.support.files import sha256
+from nlbandit.support.inputs import is_graded
 
 DEFAULT_SAMPLES = 5000
 # What each of a text's three random draws decides.

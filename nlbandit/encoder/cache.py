@@ -11,7 +11,6 @@ import numpy as np
 
 from nlbandit.config import keys_of
 from nlbandit.encoder.identity import digest_of
-from nlbandit.encoder.int8 import ARITHMETIC
 from nlbandit.protocols import Floats
 from nlbandit.support.files import cache_folder, write_whole
 
@@ -24,15 +23,16 @@ class CachedEncoder:
     It wraps a built-in encoder that has just been loaded, since the model's files are its key.
     """
 
-    stands_for_config = True  # so it is no part of a user's own
-
     def __init__(self, encoder: Any, texts: Sequence[str]) -> None:
         self._encoder = encoder
+        self.config = encoder.config
+        self.save = encoder.save
         self.contents = encoder.contents
         self.device = encoder.device
         self.views = getattr(encoder, "views", None)
         settings = encoder.config.model_dump_json(include=keys_of("encoder"))
-        key = joblib.hash([digest_of(encoder.contents), settings, ARITHMETIC])
+        arithmetic = getattr(encoder, "arithmetic", None)  # how it rounds, if not as torch does
+        key = joblib.hash([digest_of(encoder.contents), settings, arithmetic])
         self._rows: dict[str, np.ndarray] = {}
         self._cost = np.zeros(2)  # of one text, in seconds on the clock and on the CPU
         for start in range(0, len(texts), BLOCK):

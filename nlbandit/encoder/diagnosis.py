@@ -7,7 +7,7 @@ import torch
 from safetensors import safe_open
 
 from nlbandit.config import Config
-from nlbandit.encoder.folder import SETTINGS, files, weights
+from nlbandit.encoder.model_files import SETTINGS, files, weights
 
 
 def explain(cause: str, key: str, name: str, config: Config) -> str:

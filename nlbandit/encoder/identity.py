@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from nlbandit import service
 from nlbandit.config import Config
-from nlbandit.encoder.folder import content, is_downloaded
+from nlbandit.encoder.model_files import content, is_downloaded
 from nlbandit.support.files import sha256
 
 
@@ -11,9 +12,7 @@ def digest(config: Config) -> str:
     """Changes with any file of the encoder, or of an extra encoder, that embeddings depend on."""
     configs = [config]
     if config.extra_encoders:
-        from nlbandit.encoder.extras import transformer_configs
-
-        configs = list(transformer_configs(config).values())
+        configs = list(service.find("extra_encoders' configs")(config).values())
     for each in configs:
         if not is_downloaded(each):
             from nlbandit.encoder.pretrained import load_pretrained

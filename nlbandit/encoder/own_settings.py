@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from nlbandit.config import Config, keys_of
-from nlbandit.encoder.folder import SETTINGS, download_settings, files, is_lower_cased
+from nlbandit.encoder.model_files import SETTINGS, download_settings, files, is_lower_cased
 from nlbandit.errors import BanditError
 
 

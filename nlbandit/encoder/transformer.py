@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from nlbandit.config import Config
 from nlbandit.encoder import bert, own_settings, pretrained
-from nlbandit.encoder.folder import content
+from nlbandit.encoder.model_files import content
 from nlbandit.encoder.tokens import PROBES, Ids, Tokens, markers
 from nlbandit.errors import BanditError
 from nlbandit.protocols import Floats
@@ -33,15 +33,9 @@ LENGTH_STEP = 8
 class TransformerEncoder:
     """A pretrained transformer and its tokenizer, pooled to one vector per text."""
 
-    def __new__(cls, config: Config | None = None) -> Any:
-        """int8 runs without torch, and so has a class of its own."""
-        if config and config.dtype == "int8":
-            from nlbandit.encoder.int8 import Int8Encoder
-
-            return Int8Encoder(config)
-        return super().__new__(cls)
-
     def __init__(self, config: Config) -> None:
+        if config.dtype == "int8":
+            raise BanditError("A TransformerEncoder cannot run in int8. Let the bandit make it.")
         self.config = config.model_copy(update={"extra_encoders": {}})  # it is this one alone
         self.device = pretrained.pick_device(config.device)
         model, self.tokenizer = pretrained.load_pretrained(config)

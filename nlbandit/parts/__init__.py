@@ -1,11 +1,5 @@
-"""Makes the parts that a config names, and puts a wrapper on each.
+"""Builds the parts that a config names, and gives each an adapter.
 
-The wrappers give `Bandit` one fixed set of methods for each role. Those in this folder are for the
-method's own parts. Any other part gets one from `checked/`, which finds its optional methods and
-checks its answers.
+An adapter passes the bandit's calls on to its part. It finds out once which optional methods the
+part has, and checks the part's answers, so that `bandit.py` need do neither.
 """
-
-from nlbandit.parts.assembly import HasParts, Parts
-from nlbandit.parts.making import make_parts
-
-__all__ = ["HasParts", "Parts", "make_parts"]

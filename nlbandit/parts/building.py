@@ -1,13 +1,15 @@
 """Build the parts that a config names. A part's code is imported only when it is named."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
+from nlbandit import service
 from nlbandit.config import Config, generator
 from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.errors import BanditError
+from nlbandit.parts import own_code
 
 ROLES = (*PARTS, "encoder")
 CLASSES = {
@@ -16,6 +18,7 @@ CLASSES = {
     "phases": "schedule:PhaseSchedule",
     "adam": "trainer:Trainer",
     "transformer": "encoder.transformer:TransformerEncoder",
+    "cached": "encoder.cache:CachedEncoder",
     # What the original study lacks.
     "fading": "variants.fading:FadingHead",
     "kernel": "variants.kernel:KernelHead",
@@ -23,18 +26,15 @@ CLASSES = {
     "ucb": "variants.policies:UCB",
     "epsilon_greedy": "variants.policies:EpsilonGreedy",
     "squarecb": "variants.policies:SquareCB",
-    "adaptive": "auto.adaptive:AdaptiveHead",
-    "blend": "auto.blend:BlendHead",
-    "int8": "encoder.int8:Int8Encoder",
-    "views": "auto.views:ViewsEncoder",
 }
+BUILT_IN = CLASSES | service.PARTS
 
 
 def kind_of(role: str, config: Config) -> str:
-    """A key of `CLASSES`, or else the `file.py:Class` of a user's own part."""
+    """A key of `BUILT_IN`, or else the `file.py:Class` of a user's own part."""
     if role == "encoder":
         alone = "int8" if config.dtype == "int8" else "transformer"
-        return "views" if config.extra_encoders else alone
+        return "extra_encoders" if config.extra_encoders else alone
     name = getattr(config, role)
     if name == "bayesian" and config.kernel_degree > 1:
         return "kernel"
@@ -43,21 +43,15 @@ def kind_of(role: str, config: Config) -> str:
     return str(name)
 
 
-def names_the_method_alone(config: Config) -> bool:
-    kinds = [kind_of(role, config) for role in PARTS]
-    cleans_texts = config.strip_boilerplate or config.strip_html
-    return kinds == ["bayesian", "thompson", "phases", "adam"] and not cleans_texts
-
-
 def find(role: str, config: Config) -> Any:
     """The class of the part that the config names."""
     kind = kind_of(role, config)
     own = own_part(kind)
     if own:
-        from nlbandit.parts import own_code
-
         where, class_name = own
         return getattr(own_code.load_module(where), class_name)
+    if kind in service.PARTS:
+        return service.find(kind)
     return resolve_name(f"nlbandit.{CLASSES[kind]}")
 
 
@@ -69,13 +63,11 @@ def build(role: str, config: Config, seed: int | None = 0, kind: Any = None) -> 
     """
     name = kind.__name__ if kind else kind_of(role, config)
     options = dict(getattr(config, f"{role}_options", {}))
-    if name == "adam" and not options:
-        return None  # it needs torch, so its wrapper makes it, and only for an encoder that trains
     try:
         kind = kind or find(role, config)
-        if name in CLASSES and takes(kind, "config"):
+        if name in BUILT_IN and takes(kind, "config"):
             options["config"] = config
-        if name not in CLASSES and seed is not None and takes(kind, "seed"):
+        if name not in BUILT_IN and seed is not None and takes(kind, "seed"):
             seeds = generator(seed, "parts").integers(2**31, size=len(PARTS))
             options.setdefault("seed", int(seeds[ROLES.index(role)]))
         return kind(**options)
@@ -85,9 +77,11 @@ def build(role: str, config: Config, seed: int | None = 0, kind: Any = None) -> 
         raise BanditError(f"Cannot make {role} {name}: {error!r}") from error
 
 
-def build_others(config: Config, seed: int, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A part for each role: the given one, or else the config's."""
-    return {role: given[role] if role in given else build(role, config, seed) for role in ROLES}
+def built_in_name(kind: type) -> str | None:
+    """A class's key in `BUILT_IN`, or None if it is a user's own."""
+    package, _, module = kind.__module__.partition(".")
+    places = {"nlbandit": CLASSES, service.PACKAGE: service.PARTS}.get(package, {})
+    return next((name for name in places if places[name] == f"{module}:{kind.__name__}"), None)
 
 
 def takes(method: Callable[..., Any], name: str) -> bool:

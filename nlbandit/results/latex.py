@@ -5,8 +5,8 @@ import re
 
 import pandas as pd
 
-from nlbandit.results.labels import Labels, typeset
-from nlbandit.results.tables import number_format
+from nlbandit.results.captions import Labels, typeset
+from nlbandit.results.screen import number_format
 
 _NOTE = r"""% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.
 % Averages per text, \pm half of the 95% t interval. Differences are paired, from the first row.

@@ -7,13 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from nlbandit.config import Config
 from nlbandit.errors import BanditError, warn
 from nlbandit.protocols import Floats
 from nlbandit.results.measures import Measure, measure_name, score
 from nlbandit.results.runs import Run, changes
-from nlbandit.support.intervals import interval
+
+
+def interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """The mean over the first axis, and its 95% t interval. One value gives no interval."""
+    values = np.asarray(values, dtype=float)
+    n = len(values)
+    mean = values.mean(axis=0)
+    half_width = np.nan
+    if n > 1:
+        t_quantile = stdtrit(n - 1, 0.975)
+        half_width = t_quantile * values.std(axis=0, ddof=1) / n**0.5
+    return mean, mean - half_width, mean + half_width
 
 
 def holm(p_values: ArrayLike) -> Floats:

@@ -133,7 +133,7 @@ def _pairs(flag: str, settings: list[str]) -> dict[str, Any]:
 
 
 def _show(summary: Any) -> None:
-    from nlbandit.results.tables import as_text
+    from nlbandit.results.screen import as_text
 
     print(as_text(summary))
     if (summary.seeds == 1).any():

@@ -13,7 +13,7 @@ from nlbandit.config.paramfiles import PARTS
 from nlbandit.data import Stream
 from nlbandit.errors import BanditError, warn
 from nlbandit.parts import building, own_code
-from nlbandit.parts.checked.assembly import check
+from nlbandit.parts.assembly import check
 from nlbandit.results import Run
 from nlbandit.study import notebook
 from nlbandit.study.pools import Cluster, on_this_machine

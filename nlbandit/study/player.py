@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from nlbandit.bandit import Bandit
 
+LOOKAHEAD = 1000  # the most texts that are embedded ahead of their turn
+BLIND_LOOKAHEAD = 64  # the same, if a phase may come at any time
+
 
 class Player:
     def __init__(self, bandit: Bandit) -> None:
@@ -31,7 +34,7 @@ class Player:
         bandit = self.bandit
         if row < self._embedded and len(bandit.phases) == self._n_phases:
             return
-        n_ahead = bandit.parts.schedule.horizon(len(bandit.samples), bandit.last_phase)
+        n_ahead = self._horizon()
         if bandit.config.strip_boilerplate:  # the first texts decide how the later ones are cleaned
             n_ahead = min(n_ahead, row + 1)
         self._embedded = row + n_ahead
@@ -39,4 +42,15 @@ class Player:
         coming = texts[row : self._embedded]
         if bandit.config.trains:
             bandit.parts.encoder.keep(coming)
-        bandit.embed(coming, hold=True)
+        bandit.parts.encoder.embed(coming, hold=True)
+
+    def _horizon(self) -> int:
+        """For how many more samples the encoder will stay as it is."""
+        bandit = self.bandit
+        schedule = bandit.parts.schedule
+        if schedule.watches:  # it must not be asked about the future
+            return BLIND_LOOKAHEAD
+        for count in range(1, LOOKAHEAD):
+            if schedule.due(len(bandit.samples) + count, bandit.last_phase):
+                return count
+        return LOOKAHEAD

@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 from nlbandit import plots
 from nlbandit.errors import BanditError, suggest, warn
 from nlbandit.results import written
+from nlbandit.results.captions import label_of
 from nlbandit.results.comparison import compare
-from nlbandit.results.labels import label_of
 from nlbandit.results.latex import as_latex
 from nlbandit.results.runs import WRITING, Run, load_runs, to_csv
 from nlbandit.results.stats import by_name, summarize, varied

@@ -12,13 +12,14 @@ from typing import Any
 import pandas as pd
 import torch
 
+from nlbandit import service
 from nlbandit.bandit import Bandit
 from nlbandit.config import keys_of
 from nlbandit.data import Stream
 from nlbandit.encoder.identity import digest_of
 from nlbandit.errors import BanditError
 from nlbandit.results import FORMAT, Run
-from nlbandit.study.code import CODE
+from nlbandit.study.code import code_of_run
 from nlbandit.study.player import Player
 from nlbandit.support.inputs import as_arms
 
@@ -28,15 +29,11 @@ Progress = Callable[[int], object] | None
 def simulate(agent: Any, stream: Stream, progress: Progress = None) -> Run:
     """Let a `Bandit` or a `NeuralLinear` decide on each text. `progress` gets step numbers."""
     _check(agent, stream)
-    if isinstance(agent, Bandit):
-        player = Player(agent)
-    else:
-        from nlbandit.study.live_player import LivePlayer
-
-        player = LivePlayer(agent, stream)
+    is_live = not isinstance(agent, Bandit)
+    player = service.find("the live player")(agent, stream) if is_live else Player(agent)
     n_phases = len(player.bandit.phases)
     n_tunings = len(player.tunings())
-    info = _describe(player.bandit, stream)
+    info = _describe(player.bandit, stream, is_live)
 
     started = time.perf_counter()
     cpu_started = time.process_time()
@@ -96,7 +93,7 @@ def _check(agent: Any, stream: Stream) -> None:
         raise BanditError("A Bandit takes no corrections or labels. Simulate a NeuralLinear.")
 
 
-def _describe(bandit: Bandit, stream: Stream) -> dict[str, Any]:
+def _describe(bandit: Bandit, stream: Stream, is_live: bool) -> dict[str, Any]:
     """The run's record, as far as it is known beforehand."""
     of_stream = stream.config.model_dump(include=keys_of("stream"))
     config = bandit.config.replace(seed=stream.seed, **of_stream)
@@ -110,7 +107,7 @@ def _describe(bandit: Bandit, stream: Stream) -> dict[str, Any]:
         "parameters": config.model_dump(mode="json", exclude={"out", "overwrite", "n_seeds"}),
         "data": stream.provenance(),
         "encoder": encoder,
-        "code": CODE,
+        "code": code_of_run(config, records, is_live),
         "versions": {"python": platform.python_version()} | versions,
         "hardware": {
             "machine": f"{platform.system()} {platform.machine()}",

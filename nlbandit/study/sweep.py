@@ -1,20 +1,20 @@
 """One strategy's seeds in its result folder: which are finished, and saving the others."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from nlbandit.config import Config
-from nlbandit.config.paramfiles import PARTS, own_part
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
 from nlbandit.encoder.identity import digest
 from nlbandit.errors import BanditError, warn
-from nlbandit.parts import building
+from nlbandit.parts import building, own_code
+from nlbandit.parts.assembly import as_given
+from nlbandit.parts.records import identify
 from nlbandit.results.runs import Run, changes, read_run, record_path, superseded
-from nlbandit.study.code import CODE
+from nlbandit.study.code import code_of_run
 from nlbandit.support.files import sha256
 
 # Here `nlbandit study` says which files it checked, since a kernel may start hours later.
@@ -33,21 +33,13 @@ class Sweep:
         self.config = draw_stream(self.dataset, config, config.seed).config
         self.out = Path(config.out)
         self.seeds = range(config.seed, config.seed + config.n_seeds)
-        self.code: dict[str, bytes] = {}  # the files of the config's own parts
-        self._as_they_were: Callable[[], Any] = nullcontext
-        records = {}
-        if own or any(own_part(getattr(config, role)) for role in PARTS):
-            from nlbandit.parts import own_code
-            from nlbandit.parts.checked.assembly import as_given
-            from nlbandit.parts.checked.records import identify
-
-            self.code = own_code.read_files(config)
-            self._as_they_were = partial(own_code.carrying, self.code)
-            records = identify(config, as_given(own or {}, config, config.seed))
+        self.code = own_code.read_files(config)  # the files of the config's own parts
+        records = identify(config, as_given(own or {}, config, config.seed))
+        version = code_of_run(config, records)
         contents = {
             "data": {"fingerprint": self.dataset.fingerprint},
             "encoder": None if own and "encoder" in own else digest(config),
-            "code": CODE,
+            "code": version,
             "parts": records,
         }
         self.fingerprint = sha256(repr(contents).encode())
@@ -62,7 +54,7 @@ class Sweep:
         if len(stored) == config.n_seeds and not config.overwrite:
             self.record["code"] = stored[0].info.get("code")
         self.superseded()  # refuse another experiment's folder before any work
-        if self.record["code"] != CODE:
+        if self.record["code"] != version:
             warn(
                 f"The runs of {config.name} were made by another version of nlbandit, and are "
                 "reused. To run them again, add --overwrite or set overwrite to true."
@@ -80,7 +72,7 @@ class Sweep:
 
     def to_do(self) -> Iterator[int]:
         """The missing seeds. While they run, own parts' files count as they were at the start."""
-        with self._as_they_were():
+        with own_code.carrying(self.code):
             yield from self.missing()
 
     @cached_property
@@ -93,7 +85,6 @@ class Sweep:
             from nlbandit.encoder.cache import CachedEncoder
 
             encoder = CachedEncoder(encoder, self.dataset.pool(self.config.split))
-        encoder.stands_for_config = True  # so it is no part of a user's own
         return {"encoder": encoder}
 
     def save(self, run: Run) -> None:

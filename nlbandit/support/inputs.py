@@ -75,6 +75,11 @@ def as_rewards(values: Any, config: Config | None = None) -> list[float]:
     return rewards
 
 
+def is_graded(table: Iterable[Mapping[str, float]]) -> bool:
+    """Whether any reward is other than 0 and 1."""
+    return any(value not in (0, 1) for row in table for value in row.values())
+
+
 def as_arms(
     arms: Iterable[Any] | Mapping[Any, str | None],
     config: Config,

@@ -1,31 +1,20 @@
 import copy
 import functools
-import json
 import os
 import pickle
 import shutil
-import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import finish, tickets
+from helpers import teach, tickets
+from model_folders import FAMILIES, ODD, edit, family_config
 from numpy.testing import assert_allclose
-from transformers import AutoConfig, AutoModel, AutoTokenizer, BertModel
+from transformers import BertModel
 
-from nlbandit import BanditError, Config, load_stream
+from nlbandit import Bandit, BanditError, Config, load_stream
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.encoder.pretrained import pick_device
-
-ODD = [
-    " " * 400 + "late",
-    "",
-    " ",
-    "Ünï çödé\tand\nbreaks",
-    "你好世界 مرحبا 🙂",
-    "a\x1cb\u00a0c \u0301d",
-    "[SEP] [PAD] x",
-]
 
 
 def plain(encoder, texts, **options):
@@ -62,32 +51,9 @@ def test_bert_tiny_embeddings_and_gradients_equal_plain_transformers(pooling):
     assert (gradients() - reference).norm() < 1e-4 * reference.norm()
 
 
-FAMILIES = {
-    "distilbert": "distilbert/distilbert-base-uncased",
-    "mpnet": "sentence-transformers/all-mpnet-base-v2",
-    "roberta": "FacebookAI/roberta-base",
-    "gpt2": "distilbert/distilgpt2",
-    "t5": "google-t5/t5-small",
-}
-
-
 @pytest.fixture(scope="module")
 def family(tmp_path_factory):
-    """The real architecture and tokenizer, with few and random weights to spare a download."""
-
-    @functools.cache
-    def make(name):
-        folder, layout = tmp_path_factory.mktemp(name), AutoConfig.from_pretrained(FAMILIES[name])
-        layout.update({"num_hidden_layers": 2, "hidden_size": 24, "num_decoder_layers": 1})
-        with torch.random.fork_rng():
-            torch.manual_seed(0)
-            AutoModel.from_config(layout).save_pretrained(folder)
-        AutoTokenizer.from_pretrained(FAMILIES[name], model_max_length=10**6).save_pretrained(
-            folder
-        )
-        return Config(encoder=folder, max_length=12, pooling="mean", prefix="query: ", device="cpu")
-
-    return make
+    return functools.cache(lambda name: family_config(name, tmp_path_factory.mktemp(name)))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -122,13 +88,6 @@ def test_t5_without_its_vocabulary_is_refused(family, tmp_path):
 def test_a_causal_model_cannot_be_pooled_at_its_first_token(family):
     with pytest.raises(BanditError, match="needs pooling: mean"):
         TransformerEncoder(family("gpt2").replace(pooling="cls"))
-
-
-def test_int8_serves_another_family_at_any_length(family, monkeypatch, tmp_path):
-    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
-    config, texts = family("roberta").replace(max_length=64), ["late " * 70, *ODD]
-    exact, rounded = (TransformerEncoder(config.replace(dtype=d)) for d in ("float32", "int8"))
-    assert_allclose(rounded.embed(texts), exact.embed(texts), atol=0.05)
 
 
 @pytest.mark.parametrize(
@@ -208,14 +167,12 @@ def test_auto_takes_cuda_but_never_mps(monkeypatch, cuda, chosen):
 @pytest.mark.skipif(pick_device("auto").type == "cpu", reason="no CUDA device")
 @pytest.mark.parametrize("layers", [None, 1])
 def test_an_accelerator_embeds_and_trains_like_the_cpu(training, layers):
-    from nlbandit import NeuralLinear
-
     (texts, labels), found = tickets(20), []
     for device in ("cpu", "auto"):
-        agent = NeuralLinear(
+        agent = Bandit(
             sorted(set(labels)), training.replace(device=device, trainable_layers=layers)
         )
-        agent.learn(texts, labels, [1] * 20)
+        teach(agent, texts, labels, [1] * 20)
         found.append(agent.embed(texts))
     assert_allclose(*found, atol=0.02)
 
@@ -223,10 +180,6 @@ def test_an_accelerator_embeds_and_trains_like_the_cpu(training, layers):
 @pytest.fixture
 def folder(small_bert, tmp_path):
     return shutil.copytree(small_bert, tmp_path / "model")
-
-
-def edit(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def test_chunks_let_a_text_be_longer_than_the_model_reads(frozen):
@@ -280,39 +233,12 @@ def test_saved_weights_follow_the_umask(frozen, tmp_path):
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o640}
 
 
-@pytest.mark.parametrize("change", [{}, {"dtype": "int8"}, {"trainable_layers": 1}], ids=str)
-def test_an_encoder_can_be_copied_and_pickled(frozen, change, monkeypatch, tmp_path):
-    monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path))
+@pytest.mark.parametrize("change", [{}, {"trainable_layers": 1}], ids=str)
+def test_an_encoder_can_be_copied_and_pickled(frozen, change):
     encoder, texts = TransformerEncoder(frozen.replace(**change)), tickets(4)[0]
     expected = encoder.embed(texts)
     for twin in (copy.deepcopy(encoder), pickle.loads(pickle.dumps(encoder))):
         assert (twin.embed(texts) == expected).all()
-
-
-FORK = """
-import os, signal, torch
-from nlbandit import Config
-from nlbandit.encoder import TransformerEncoder
-from nlbandit.auto.views import ViewsEncoder
-torch.set_num_threads(2)
-encoders, texts = [TransformerEncoder(Config(dtype=d)) for d in ("float32", "int8")], ["so " * 200]
-encoders.append(ViewsEncoder(Config(dtype="int8", extra_encoders={"b": {}, "c": {}})))
-before = [encoder.embed(texts) for encoder in encoders]
-if os.fork() == 0:
-    signal.alarm(60)
-    torch.get_num_threads = lambda: 2  # as if the child had asked for its threads back
-    gaps = [abs(encoder.embed(texts) - z).max() for encoder, z in zip(encoders, before)]
-    print([bool(gap < 1e-4) for gap in gaps], flush=True)
-else:
-    print(os.wait()[1])
-"""
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_an_encoder_that_used_threads_works_after_a_fork(start, tmp_path):
-    process = start(sys.executable, "-c", FORK, CUDA_VISIBLE_DEVICES="", NLBANDIT_CACHE=tmp_path)
-    _, out, errors = finish(process)
-    assert out == "[True, True, True]\n0\n", errors
 
 
 def test_the_encoder_holds_nothing_of_a_forgotten_text(frozen):

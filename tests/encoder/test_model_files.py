@@ -1,6 +1,5 @@
 """An encoder follows its own files and counts by what they hold. A damaged file is named."""
 
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -9,14 +8,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import ARMS, finish, play, tickets
+from helpers import finish
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError
+from model_folders import declare, edit
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.torch import load_file
 from transformers import BertModel
 
-from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit import BanditError, Config
 from nlbandit.encoder import CachedEncoder, TransformerEncoder, own_settings
 from nlbandit.encoder.identity import digest
 
@@ -27,25 +27,6 @@ TEXTS = ["Late parcel", "my refund"]
 def folder(small_bert, tmp_path, monkeypatch):
     monkeypatch.setenv("NLBANDIT_CACHE", str(tmp_path / "cache"))
     return shutil.copytree(small_bert, tmp_path / "model")
-
-
-def edit(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
-def declare(folder, pooling=None, last="Normalize", prompt=None):
-    """Add the files that make a folder a sentence-transformers model."""
-    flags = {"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}
-    modules = [
-        {"type": f"sentence_transformers.models.{kind}"}
-        for kind in ("Transformer", "Pooling", last)
-        if kind
-    ]
-    prompts = {"prompts": {"query": "help ", "passage": "the "}, "default_prompt_name": prompt}
-    (folder / "1_Pooling").mkdir()
-    (folder / "1_Pooling/config.json").write_text(json.dumps(pooling or flags))
-    (folder / "modules.json").write_text(json.dumps(modules))
-    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
 
 
 def change_weights(folder):
@@ -72,11 +53,10 @@ def change_pooling(folder):
 )
 def test_changed_files_give_another_digest_and_no_stale_embeddings(frozen, folder, change):
     config = frozen.replace(encoder=folder, cache_embeddings=True)
-    as_extra = frozen.replace(extra_encoders={"other": {"encoder": str(folder)}})
-    digests = {digest(config), digest(as_extra)}
+    earlier = digest(config)
     before = CachedEncoder(TransformerEncoder(config), TEXTS).embed(TEXTS)
     change(folder)
-    assert not digests & {digest(config), digest(as_extra)}
+    assert digest(config) != earlier
 
     new = TransformerEncoder(config)
     assert abs(new.embed(TEXTS) - before).max() > 0.01
@@ -164,25 +144,6 @@ def test_a_pooling_that_cannot_be_followed_is_refused(frozen, folder, declared, 
         TransformerEncoder(frozen.replace(encoder=folder))
 
 
-def test_a_saved_agent_keeps_its_models_own_settings(frozen, folder, tmp_path):
-    declare(folder, prompt="query")
-    agent = NeuralLinear(ARMS, frozen.replace(encoder=folder))
-    play(agent, *tickets(3))
-    agent.save(tmp_path / "agent")
-    shutil.rmtree(folder)
-    assert_array_equal(NeuralLinear.load(tmp_path / "agent").embed(TEXTS), agent.embed(TEXTS))
-
-
-def test_a_stored_agent_keeps_the_keys_that_the_config_leaves_open(frozen, folder, tmp_path):
-    """The last release stored a value for each of them."""
-    declare(folder, prompt="query")
-    config = frozen.replace(encoder=folder)
-    with NeuralLinear.open(tmp_path / "agent", ARMS, config.replace(**PLAIN)) as agent:
-        before = agent.embed(TEXTS)
-    with NeuralLinear.open(tmp_path / "agent", ARMS, config) as agent:
-        assert_array_equal(agent.embed(TEXTS), before)
-
-
 def test_settings_are_fetched_for_a_model_that_transformers_downloaded(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     name = "sentence-transformers/all-MiniLM-L6-v2"
@@ -206,18 +167,15 @@ def test_only_a_real_not_found_is_remembered(monkeypatch, tmp_path, status):
     assert own_settings.read(name)["pooling"] == "mean"
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8"])
 @pytest.mark.parametrize("mode", ["mean", "cls"])
-def test_a_model_may_leave_its_prompt_out_of_the_pooling(frozen, folder, dtype, mode):
+def test_a_model_may_leave_its_prompt_out_of_the_pooling(frozen, folder, mode):
     declare(folder, {"pooling_mode": mode, "include_prompt": False}, last=None, prompt="query")
     plain = TransformerEncoder(frozen)
     inputs = plain.tokenizer("help late parcel", return_tensors="pt")
     after_prompt = plain.model(**inputs).last_hidden_state[0, 2:].detach()
     expected = after_prompt.mean(0) if mode == "mean" else after_prompt[0]
-    (found,) = TransformerEncoder(frozen.replace(encoder=folder, dtype=dtype)).embed(
-        ["late parcel"]
-    )
-    assert_allclose(found, expected, atol=1e-5 if dtype == "float32" else 0.15)
+    (found,) = TransformerEncoder(frozen.replace(encoder=folder)).embed(["late parcel"])
+    assert_allclose(found, expected, atol=1e-5)
 
 
 def test_a_model_may_ask_for_lower_case_though_its_tokenizer_is_cased(frozen, folder):

@@ -1,12 +1,13 @@
-"""A researcher's own loss, in Python, in a parameter file, in a grid and in a stored agent."""
+"""A researcher's own loss, in Python, in a parameter file and in a grid."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import ARMS, assert_same, play, run_seeds, tickets
+from helpers import ARMS, choices, run_seeds, tickets
 from numpy.testing import assert_allclose
+from own_parts import Absolute
 
-from nlbandit import AgentFailed, Bandit, BanditError, NeuralLinear, load_stream, simulate
+from nlbandit import AgentFailed, Bandit, BanditError, load_stream, simulate
 from nlbandit.study.grid import expand
 from nlbandit.trainer import Trainer
 
@@ -21,12 +22,6 @@ class Scaled(Trainer):
     def losses(self, outputs, rewards):
         return self.factor * super().losses(outputs, rewards)
 """
-
-
-class Absolute(Trainer):
-    def losses(self, outputs, rewards):
-        known = rewards.isfinite()
-        return (outputs[known] - rewards[known]).abs()
 
 
 class Together(Trainer):
@@ -56,7 +51,7 @@ def test_an_own_loss_is_what_trains_and_is_recorded(training):
 def test_a_batch_loss_gets_the_whole_batch_and_its_exact_gradient(training, monkeypatch):
     class InOnePass(Together):
         def backward(self, texts, rewards, layer):
-            rows, pieces = zip(*self.encoder.encoder.part.batches(texts), strict=True)
+            rows, pieces = zip(*self.encoder.part.batches(texts), strict=True)
             embeddings = torch.cat(pieces)
             rewards = rewards[np.concatenate(rows)]
             loss = self.losses(self.predict(embeddings, layer), rewards).mean()
@@ -90,20 +85,6 @@ def test_a_grid_varies_the_options_of_a_trainer_in_a_file(training, tmp_path):
     assert thrice.parts["trainer"]["options"] == {"factor": 3}
 
 
-def test_a_stored_agent_needs_its_trainer_again_and_goes_on_exactly(training, tmp_path):
-    agent = NeuralLinear(ARMS, training, trainer=Absolute)
-    play(agent, TEXTS[:25], LABELS[:25])
-    agent.save(tmp_path)
-    with pytest.raises(BanditError, match="trainer="):
-        NeuralLinear.load(tmp_path)
-    loaded = NeuralLinear.load(tmp_path, trainer=Absolute)
-    for each in (agent, loaded):
-        play(each, TEXTS[25:], LABELS[25:])
-    assert_same(loaded, agent)
-    agent.trainer = Trainer
-    assert agent.parts == {} and type(agent.trainer) is Trainer
-
-
 @pytest.mark.parametrize(
     ("method", "answer"),
     [
@@ -116,13 +97,12 @@ def test_a_stored_agent_needs_its_trainer_again_and_goes_on_exactly(training, tm
         ("batch_loss", lambda embeddings, rewards: 0.5),
     ],
 )
-def test_a_wrong_answer_is_named_and_loses_no_reward(training, tmp_path, method, answer):
+def test_a_wrong_answer_is_named_and_loses_no_reward(training, method, answer):
     odd = type("Odd", (Trainer,), {method: staticmethod(answer)})
-    agent = NeuralLinear.open(tmp_path, ARMS, training, trainer=odd)
+    bandit = Bandit(ARMS, training, trainer=odd)
     with pytest.raises(AgentFailed, match=f"The trainer Odd must give .* from `{method}`"):
-        play(agent, TEXTS, LABELS)
-    assert agent.history().reward.count() == len(agent.bandit.samples) == 20
-    assert_same(NeuralLinear.load(tmp_path, trainer=odd), agent)
+        choices(bandit, TEXTS, LABELS)
+    assert len(bandit.samples) == 20
 
 
 def test_a_trainer_must_be_a_subclass(training):

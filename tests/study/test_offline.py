@@ -1,6 +1,7 @@
 """No network: the hub is a local server that counts each call and drops it."""
 
 import socketserver
+import sys
 import threading
 
 import pytest
@@ -45,7 +46,9 @@ def test_a_first_run_says_what_to_download_and_that_advice_works(
 ):
     variables, calls = no_network
     variables |= dict.fromkeys(["HF_HOME", "HF_HUB_CACHE"], tmp_path / "empty")
-    code, _, stderr = finish(start(*STUDY, **variables))
+    # The hub's library would pause for 23 seconds between its tries.
+    hurried = "import time; time.sleep = lambda _: 0; from nlbandit.study.cli import main; main()"
+    code, _, stderr = finish(start(sys.executable, "-c", hurried, *STUDY[1:], **variables))
     assert code == 1 and calls and stderr.count("\n") == 1
     assert f"`hf download {Config().encoder} --local-dir FOLDER`" in stderr
     assert stderr.endswith("set encoder=FOLDER and tokenizer=null.\n")

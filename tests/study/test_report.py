@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from nlbandit import BanditError, compare, load_runs, plots, summarize
 from nlbandit.results.latex import as_latex
-from nlbandit.results.tables import as_text
+from nlbandit.results.screen import as_text
 from nlbandit.study.cli import app
 from nlbandit.study.report import write_report
 

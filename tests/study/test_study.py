@@ -84,7 +84,8 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
 
     def once_a_run_more_is_done():
         done = len(list(out.glob("moving/*.json")))
-        process = start(*study, strategies / "moving.yaml")
+        # So many seeds that the command cannot end by itself, however fast the machine is.
+        process = start(*study, strategies / "moving.yaml", "--set", "n_seeds=10000")
         wait_for(lambda: len(list(out.glob("moving/*.json"))) > done)
         children = process.children(recursive=True)
         return process, [c for c in children if "ipykernel_launcher" in c.cmdline()]
@@ -110,6 +111,9 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
 
     finished = len(list(out.glob("moving/*.json")))
     assert all(len(run.steps) == 120 for run in load_runs(out)) and finished >= 3
+    for path in out.glob("moving/seed-*"):
+        if int(path.stem.removeprefix("seed-")) >= N_SEEDS:
+            path.unlink()
     code, stdout, stderr = finish(start(*study, strategies, "--jobs", 2))
     assert code == 0 and "avg_regret" in stdout and "still, seed 7: 120 of 120 texts" in stderr
     assert first.stat().st_mtime_ns == written
@@ -230,6 +234,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(start, strategie
         options = ["--nthreads", 2, "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
         machines = [start("dask", "worker", address, *options) for _ in range(2)]
         wait_for(lambda: len(cluster.scheduler.workers) == 2)
+        machines[0].suspend()  # so that it still has its jobs when it is killed
         process = start("nlbandit", "study", strategies, "--out", "out", "--scheduler", address)
         wait_for(lambda: list(tmp_path.glob("out/*/*.json")))
         machines[0].kill()

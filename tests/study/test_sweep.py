@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, Words, run_seeds
 from safetensors.torch import load_file, save_file
 
-from nlbandit import BanditError, NeuralLinear, load_runs, load_stream, simulate
+from nlbandit import Bandit, BanditError, load_runs, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.encoder import TransformerEncoder
 from nlbandit.results import Run, written
@@ -162,7 +162,7 @@ def test_edited_code_is_another_experiment_and_a_moved_file_is_not(config, tmp_p
 
 def test_a_run_with_an_own_object_is_never_reused_as_a_stock_one(config):
     stream = load_stream(config)
-    simulate(NeuralLinear(stream.arms, config, encoder=Words()), stream).save(config.out)
+    simulate(Bandit(stream.arms, config, encoder=Words()), stream).save(config.out)
     with pytest.raises(BanditError, match="encoder was 'Words"):
         run_seeds(config)
 
@@ -219,23 +219,24 @@ def test_runs_of_other_code_are_reused_but_get_no_further_seeds(config, code):
 
 def test_the_hash_of_the_code_follows_only_what_a_run_depends_on(tmp_path):
     package = shutil.copytree(ROOT / "nlbandit", tmp_path / "nlbandit")
-    hashes = [CODE]
-    for name in ("plots", "study/report", "study/cli", "head", "study/simulation"):
+    for name in ("plots", "study/report", "study/cli", "data/readers/columns"):
         with (package / f"{name}.py").open("a") as file:
             file.write("EDITED = True\n")
-        hashes.append(code_hash(package))
-    assert hashes[:4] == [CODE] * 4 and len(set(hashes)) == 3
+    head = package / "head.py"
+    head.write_text(head.read_text("utf-8").replace('"""U."""', '"""Upper."""  # why'), "utf-8")
+    assert code_hash(package) == CODE
+
+    hashes = {CODE}
+    for name, old, new in [("head", "count / 2", "count / 3"), ("bandit", "= 0 ", "= False ")]:
+        source = (package / f"{name}.py").read_text("utf-8")
+        (package / f"{name}.py").write_text(source.replace(old, new), "utf-8")
+        hashes.add(code_hash(package))
+    assert len(hashes) == 3
 
 
 def test_a_worker_with_other_code_has_its_run_refused(config, monkeypatch):
     planned = sweep.Sweep(config, load_dataset(config))
-    monkeypatch.setattr("nlbandit.study.simulation.CODE", "the worker's")
+    monkeypatch.setattr("nlbandit.study.code.CODE", "the worker's")
     with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="code is not the same"):
         hand_out(pool, [(planned, 0)])
     assert planned.missing() == [0, 1]
-
-
-@pytest.mark.parametrize("change", [{}, {"live": True}, {"corrections": 0.5}, {"head": "blend"}])
-def test_a_run_has_a_confidence_only_if_it_needs_the_live_agent(config, change):
-    (run,) = run_seeds(config.replace(n_seeds=1, **change))
-    assert ("confidence" in run.steps) == bool(change)

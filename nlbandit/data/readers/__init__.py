@@ -6,12 +6,12 @@ from pathlib import Path
 
 from nlbandit.config import Config
 from nlbandit.data.hub import train_split
+from nlbandit.data.readers.file_types import FORMATS, format_of, read_table
 from nlbandit.data.readers.folders import read_folder
-from nlbandit.data.readers.labelled import labelled_texts
+from nlbandit.data.readers.labelled_texts import labelled_texts
 from nlbandit.data.readers.limits import check_size
 from nlbandit.data.readers.rewards import Labels
 from nlbandit.data.readers.sheets import Sheet
-from nlbandit.data.readers.tables import FORMATS, format_of, read_table
 from nlbandit.errors import BanditError
 from nlbandit.support.files import cache_folder, sha256, write_whole
 

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 from nlbandit.config import Config
-from nlbandit.data.readers.header import (
+from nlbandit.data.cells import as_number, fold, unpacked
+from nlbandit.data.readers.table import (
     LABEL_NAMES,
     PROMPT_NAMES,
     TABLE_NAMES,
@@ -12,7 +13,6 @@ from nlbandit.data.readers.header import (
     Table,
     as_name,
 )
-from nlbandit.data.readers.rewards import as_number, fold, unpacked
 from nlbandit.errors import BanditError
 
 TITLE_NAMES = ["title", "subject", "headline"]

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nlbandit.data.readers.header import Table
+from nlbandit.data.readers.file_types import FORMATS, format_of, read_table
 from nlbandit.data.readers.sheets import Sheet, from_records
-from nlbandit.data.readers.tables import FORMATS, format_of, read_table
+from nlbandit.data.readers.table import Table
 from nlbandit.errors import BanditError, warn
 
 # These match a file's path within the folder.

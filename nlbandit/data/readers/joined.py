@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from nlbandit.data.readers.rewards import fold
+from nlbandit.data.cells import fold
 
 SEPARATOR = re.compile(r"\s*[,;|]\s*")
 HALF_STEP = re.compile(r"\d+,5")  # a rating with a decimal comma, as 3,5

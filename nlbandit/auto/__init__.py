@@ -1,1 +1,0 @@
-"""Optional: the self-tuning heads, several views of a text, cleaning it, and following change."""

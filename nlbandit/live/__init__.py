@@ -1,1 +1,0 @@
-"""`NeuralLinear`: a bandit with ids, late rewards, corrections, and a log that is kept on disk."""

@@ -1,0 +1,1 @@
+"""Optional: a routing service on top of nlbandit. Import its names from `nlbandit`."""

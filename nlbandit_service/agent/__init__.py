@@ -1,0 +1,1 @@
+"""`NeuralLinear`: a bandit with ids, late rewards and a log on disk."""

@@ -1,0 +1,1 @@
+"""The self-tuning heads `adaptive` and `blend`, and following a change."""

@@ -1,0 +1,1 @@
+"""A frozen encoder that runs without torch, and its conversion."""

@@ -1,0 +1,1 @@
+"""What the rewards say: their scale, silence, confidence, health and `evaluate`."""

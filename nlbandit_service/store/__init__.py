@@ -1,0 +1,1 @@
+"""An agent's log, and the folder that holds it."""

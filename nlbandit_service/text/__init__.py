@@ -1,0 +1,1 @@
+"""Several views of a text, and cleaning it of HTML and boilerplate."""

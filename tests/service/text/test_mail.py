@@ -1,0 +1,84 @@
+"""HTML and quotes. `experiments/mail` measures what reading them gains."""
+
+import numpy as np
+import pytest
+from helpers import ARMS, choices, play, tickets
+
+from nlbandit import Bandit, Config, NeuralLinear
+from nlbandit_service.text.mail import new_and_whole, without_html
+
+STYLED = (
+    "<html><head><style>p.Body {margin:4px}</style></head><body><!-- tracked -->"
+    '<p class="Body"><span>late</span> par<b>cel</b></p><script>count()</script></body></html>'
+)
+
+
+@pytest.mark.parametrize(
+    ("mail", "words"),
+    [
+        (STYLED, "late parcel"),
+        (
+            "<div>my<br>refund &amp; fee</div><table><tr><td>a</td><td>b</td></table>",
+            "my refund & fee a b",
+        ),
+    ],
+)
+def test_html_gives_the_words_that_a_reader_sees(mail, words):
+    assert without_html(mail).split() == words.split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3 < 5 and <customer name> > 2",
+        "What does <p> mean?  ",
+        "a &amp; b",
+        "From: Leeds to York, please",
+        "> ",
+    ],
+)
+def test_a_plain_text_is_left_as_it_is(text):
+    assert without_html(text) == text and new_and_whole(text) == (text, text)
+
+
+@pytest.mark.parametrize(
+    "mail",
+    [
+        "Any news?\n\nOn 3 May, you wrote:\n> Where is\n>\n>> my parcel?",
+        "Any news?\r\n\r\nOn 3 May, you wrote:\r\n> Where is my parcel?\r\n",
+        "Any news?\n-----Original Message-----\nFrom: Ann\nSent: 3 May\n\nWhere is my parcel?",
+        "<div>Any news?</div><blockquote><p>Where is my parcel?</p></blockquote>",
+    ],
+)
+def test_a_reply_is_split_into_its_new_part_and_the_whole(mail):
+    assert new_and_whole(without_html(mail)) == ("Any news?", "Any news? Where is my parcel?")
+
+
+def test_a_bare_quote_is_read_by_every_view():
+    assert new_and_whole("> late parcel") == ("late parcel", "late parcel")
+
+
+def test_each_view_reads_its_part_and_the_history_keeps_the_mail(small_bert):
+    small = {"encoder": small_bert, "max_length": 24, "dtype": "float32", "device": "cpu"}
+    agent = NeuralLinear(ARMS, Config.load("auto", extra_encoders={"words": {}}, **small))
+    reply = "my refund\n> late parcel"
+    styled, plain, found, new, whole = (
+        agent.embed(text)[0]
+        for text in (STYLED, "late parcel", reply, "my refund", "my refund late parcel")
+    )
+    assert np.array_equal(styled, plain)
+    assert np.array_equal(found, np.r_[new[:16], whole[16:]])
+    agent.act([STYLED, reply])
+    assert agent.history().text.tolist() == [STYLED, reply]
+
+
+@pytest.mark.parametrize("kind", [Bandit, NeuralLinear])
+def test_the_trainer_reads_the_text_that_the_head_does(training, kind):
+    texts, labels = tickets(40)
+    page = "<html><head><style>" + "p { margin: 0 } " * 20 + "</style></head><p>%s</p></html>"
+    plain, mailed = (kind(ARMS, training.replace(strip_html=True)) for _ in range(2))
+    step = choices if kind is Bandit else play
+    step(plain, texts, labels)
+    step(mailed, [page % text for text in texts], labels)
+    assert len(plain.phases) == 2
+    assert [each.losses for each in mailed.phases] == [each.losses for each in plain.phases]
