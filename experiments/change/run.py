@@ -3,17 +3,13 @@
 make change
 """
 
-import argparse
 from collections import Counter
 from functools import partial
-from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from experiments import tasks
+from experiments import cases, tasks
 from experiments.auto import run as auto
 from nlbandit import Config, NeuralLinear
 from nlbandit.data import Stream
@@ -40,7 +36,7 @@ def changed_half_way(stream: Stream, before: list[str], after: list[str]) -> Tri
 
 
 def swap(task: str, seed: int, split: str) -> Trial:
-    """The task's two busiest arms swap their duties."""
+    """The task's two busiest arms swap their texts."""
     stream = tasks.stream(task, seed, split)
     (first, _), (second, _) = Counter(stream.labels).most_common(2)
     swapped = [{first: second, second: first}.get(label, label) for label in stream.labels]
@@ -105,25 +101,5 @@ def play(name: str, agent_name: str, seed: int, split: str) -> dict[str, float]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("figures/local/change"))
-    parser.add_argument("--split", choices=["tune", "report"], default="report")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--agents", nargs="+", choices=list(AGENTS), default=list(AGENTS))
-    parser.add_argument("--trials", nargs="+", choices=list(TRIALS), default=list(TRIALS))
-    args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    path = args.out / "runs.csv"
-    rows = pd.read_csv(path).to_dict("records") if path.exists() else []
-    finished = {(row["trial"], row["name"], row["seed"]) for row in rows}
-    for seed, trial, name in product(range(args.seeds), args.trials, args.agents):
-        if (trial, name, seed) not in finished:
-            figures = play(trial, name, seed, args.split)
-            rows.append({"trial": trial, "name": name, "seed": seed, **figures})
-            pd.DataFrame(rows).round(4).to_csv(path, index=False)
-            print(rows[-1], flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    cases.main(play, {"trial": list(TRIALS), "name": list(AGENTS)}, "change/runs.csv")

@@ -14,7 +14,6 @@ from nlbandit_service.judging import confidence
 from nlbandit_service.store.database import Entry, compact
 from nlbandit_service.store.ids import Id
 from nlbandit_service.store.log import Log
-from nlbandit_service.text.cleaning import RECENT
 
 
 class Request(NamedTuple):
@@ -53,8 +52,6 @@ def decide(
     parts = fit.parts
     arms = fit.bandit.arms
     n_samples = len(fit.bandit.samples)
-    # What is boilerplate shows only after some texts, so the first are embedded again later.
-    is_early = parts.config.strip_boilerplate and log.state["decided"] + n_samples < RECENT
     entries = {}
     calibration = confidence.calibration(log)
     if precision and calibration and precision > max(calibration.highest, 1):
@@ -91,7 +88,7 @@ def decide(
             time=time.time(),
             mean=mean,
             ranking=np.argsort((prices - belief.mean)[allowed], kind="stable").tolist(),
-            embedding=None if is_early else compact(embedding),
+            embedding=compact(embedding),
             lead=lead,
             confidence=own_confidence,
             sure=None if precision is None else is_sure,

@@ -15,7 +15,7 @@ from nlbandit_service.store.database import Array, Entry
 from nlbandit_service.store.log import Log
 
 HISTORY = ["id", "text", "allowed", "arm", "probability", "reward", "time", "mean", "right_arm"]
-HISTORY += ["confidence", "sure", "cost", "precision", "assumed"]
+HISTORY += ["confidence", "sure", "cost", "precision", "assumed", "guessed"]
 EXPLANATION = {"text": "str", "arm": "str", "reward": float, "similarity": float}
 
 
@@ -28,6 +28,7 @@ def history(log: Log) -> pd.DataFrame:
     table = pd.DataFrame(log.entries(), columns=Entry._fields)
     offer = cache(log.offer)
     table["allowed"] = table.offer.map(lambda key: list(dict.fromkeys(offer(key))))
+    table["guessed"] = table.assumed == "silence"
     table["assumed"] = table.assumed.notna()
     # The chance of picking an arm that was later merged says nothing about the merged arm.
     merged = [offer(key).count(arm) > 1 for key, arm in table[["offer", "arm"]].to_numpy()]

@@ -21,13 +21,14 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
     # A file may be sorted by label. A checksum shuffles it, the same way however it was sorted.
     pairs = sorted(zip(texts, labels, strict=True), key=lambda pair: zlib.crc32(pair[0].encode()))
     texts = [text for text, _ in pairs]
+    coming = [(text, {label: 1.0}) for text, label in pairs]
     lessons: list[Lesson] = []
     good = fit.log.state["scale"][1]
     n_rivals = RIVALS if len(pairs) < MANY else RIVALS // 2
     # With `disable=None`, the bar shows only on a terminal or in a notebook.
     with tqdm(total=2 * len(pairs), desc="Learning labels", delay=3, disable=None) as bar:
         for start in range(0, len(pairs), PIECE):
-            embeddings = fit.embed(texts[start : start + PIECE], coming=texts)
+            embeddings = fit.embed(texts[start : start + PIECE], coming)
             for (text, label), z in zip(pairs[start:], embeddings, strict=False):
                 lessons.append(Lesson(0, text, {label: good}, z, is_verdict=True))
             bar.update(len(embeddings))
@@ -47,7 +48,7 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
             _teach(fit, batch, means, n_rivals)
             n_learned += len(batch)
             bar.update(len(batch))
-    fit.log.set(trials=[*fit.log.state.get("trials", []), *trials][-TRIED:], calibration_due=None)
+    fit.log.set(trials=[*fit.log.state.get("trials", []), *trials][-TRIED:], confidence_due=None)
 
 
 def _teach(fit: Fit, lessons: list[Lesson], scores: Floats, n_rivals: int) -> None:

@@ -226,7 +226,8 @@ class NeuralLinear:
         rewards = as_rewards(rewards, self.config)
         arms = known_arms(arms, self.bandit.descriptions)
         same_length(texts=texts, arms=arms, rewards=rewards)
-        embeddings = self._fit.embed(texts, coming=texts)
+        coming = [(text, {arm: r}) for text, arm, r in zip(texts, arms, rewards, strict=True)]
+        embeddings = self._fit.embed(texts, coming)
         for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
             implied = feedback.implied(self._fit.parts, self._log, arm, reward)
             self._log.add_lesson(Lesson(0, text, implied, embedding, heard=reward))
@@ -277,7 +278,11 @@ class NeuralLinear:
         log.put_entry(entry, samples=keys, embedding=None, pending=is_waiting, assumed=assumed)
 
     def _assume_silent_rewards(self) -> None:
-        reward, entries = silence.silent_decisions(self._log)
+        reward, silent, stride = silence.silent_decisions(self._log)
+        for entry in silent:
+            if entry.key % stride:
+                self._record(entry._replace(reward=reward), [], assumed="silence")
+        entries = [entry for entry in silent if entry.key % stride == 0]
         for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
             self._record_reward(entry, embedding, {entry.arm: reward}, assumed="silence")
         self._fit.refit()
@@ -288,7 +293,7 @@ class NeuralLinear:
         scale.follow_rewards(log)
         silence.withdraw_if_refuted(log)
         if self._fit.refit():  # the confidence rests on rewards that have changed
-            log.set(confidence=None, calibration_due=None)
+            log.set(confidence=None, confidence_due=None)
         if train:
             self.train()
 

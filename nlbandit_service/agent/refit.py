@@ -16,12 +16,12 @@ from nlbandit.bandit import Bandit
 from nlbandit.config import generator
 from nlbandit.head import prior_weights
 from nlbandit.parts.answers import has
-from nlbandit.protocols import Floats, Phase
+from nlbandit.protocols import Floats, Phase, Rewards
 from nlbandit_service.store import weights
 from nlbandit_service.store.database import Lesson
 from nlbandit_service.store.live_parts import Changed, LiveParts
 from nlbandit_service.store.log import Log
-from nlbandit_service.text.cleaning import RECENT, CleaningEncoder
+from nlbandit_service.text.cleaning import CleaningEncoder
 
 # What the bandit depends on in the log, besides its samples.
 BASIS = {"arms", "arrays", "phases", "last_phase", "tuned", "trainer", "parts"}
@@ -83,15 +83,10 @@ class Fit:
         self.parts = parts
         self.log.set(parts=parts.records, config=parts.config.model_dump(mode="json"))
 
-    def embed(self, texts: Sequence[str], coming: Sequence[str] = ()) -> Floats:
-        """`coming` are texts that are about to be learned from, and count as the latest samples."""
+    def embed(self, texts: Sequence[str], coming: Sequence[tuple[str, Rewards]] = ()) -> Floats:
+        """`coming` are about to be learned from, and already help to find boilerplate."""
         encoder: Any = self.parts.encoder
-        if not (texts and self.parts.config.strip_boilerplate):
-            return encoder.embed(texts)
-        # Rewards may come late or never, so boilerplate is looked for in the decisions too.
-        latest = "SELECT text FROM entries WHERE key > ?"
-        decided = self.log.database.run(latest, self.log.state["decided"] - RECENT)
-        encoder.coming = [*(text for (text,) in decided), *coming[-RECENT:]]
+        encoder.coming = coming
         try:
             return encoder.embed(texts)
         finally:
@@ -101,10 +96,8 @@ class Fit:
         """Have the encoder drop all that it has kept of these texts."""
         encoder = self.parts.encoder
         encoder.held.clear()
-        if isinstance(encoder, CleaningEncoder):
-            # A text may have been cleaned in several ways, so all cleaned texts go.
-            texts = [*texts, *encoder.clean(texts), *encoder.kept]
-            encoder.kept.clear()
+        if isinstance(encoder, CleaningEncoder):  # a text may have been cleaned in several ways
+            texts = [*texts, *encoder.release()]
         if has(encoder.part, "forget"):
             encoder.part.forget(texts)
 

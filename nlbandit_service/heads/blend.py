@@ -11,6 +11,7 @@ from nlbandit.head import one_thread
 from nlbandit.protocols import Floats, Ints
 from nlbandit_service.heads.blend_member import Member, WordsMember
 from nlbandit_service.heads.change import Changes
+from nlbandit_service.heads.changepoint import NOBODY
 from nlbandit_service.heads.extremes import Extremes
 from nlbandit_service.heads.observations import (
     Evidence,
@@ -22,14 +23,13 @@ from nlbandit_service.heads.observations import (
 )
 
 RIVALS = 5  # the best other arms, against which an arm's score is measured
-LOW_RIVALRY = 0.25
 
 
 class BlendHead:
     """An arm's mean is a weighted mean of the members'. Its sd is the most trusted encoder's.
 
-    Like its members' beliefs, the weights depend on the log alone. With `follow_change`, it sets
-    aside the rewards that later ones contradict.
+    Like its members' beliefs, the weights depend on the log alone. With `follow_change`, an arm's
+    earlier rewards count for another once that has taken over their texts.
     """
 
     takes_implied_zeros = False
@@ -55,9 +55,8 @@ class BlendHead:
         self.n_arms = len(priors)
         self.first, *_ = self.members.values()
         self.weights = dict.fromkeys(self.members, 1 / len(self.members))
-        self.rivalry = 1.0
         self.extremes = Extremes(self.n_arms, self.first.fence)
-        self.changes = Changes(self.log) if self.follow_change else None
+        self.changes = Changes(self.log, self.n_arms) if self.follow_change else None
         self._tuned_on: object = None
 
     def update(
@@ -69,12 +68,11 @@ class BlendHead:
         turns: Ints | None = None,
     ) -> None:
         self.extremes.add(arms, rewards)
-        is_news = False
+        start = len(self.log)
         for seen in record(self.log, embeddings, arms, rewards, sample_numbers, turns):
             for member in self.members.values():
                 member.add(seen)
-            is_news |= bool(self.changes and self.changes.watch(seen))
-        if is_news:
+        if self.changes and self.changes.follow(start):
             self._refit(touched=set())
 
     def revise(self, time: int, reward: float | None) -> None:
@@ -89,7 +87,7 @@ class BlendHead:
         else:
             seen.reward = reward
         if self.changes:
-            self.changes.review(seen, is_gone=reward is None)
+            self.changes.follow(time)
         self._refit(touched={seen.owner})
         self._count_extremes()
 
@@ -98,11 +96,6 @@ class BlendHead:
             self.weights[name] * member.mean(embeddings[:, member.columns])
             for name, member in self.members.items()
         ]
-        if self.changes and self.changes.drops:
-            fence = self.first.fence
-            promises = np.array([self.changes.promise(z, self.n_arms) for z in embeddings])
-            # It outweighs the members, which would look for the heir anew in each small topic.
-            weighted.append(1.5 * (fence.highest - fence.lowest) * promises)
         # A rare extreme says little about its own text, so it counts for all of the arm's texts.
         return np.sum(weighted, axis=0) + self.extremes.recurring() / self.first.counts.clip(min=1)
 
@@ -116,8 +109,8 @@ class BlendHead:
         """Returns the first member's settings, the members' weights, and the arms' rivalry."""
         observations = window(self.log, landmark(self.log, n_rewards))
         if self.changes:  # without the rewards that were known by then to be false
-            false_since = self.changes.rows["false_since"]
-            observations = [seen for seen in observations if false_since[seen.time] >= n_rewards]
+            was_false = self.changes.was_false
+            observations = [seen for seen in observations if not was_false(seen.time, n_rewards)]
         basis = n_rewards, [(seen, seen.reward) for seen in observations]
         if basis != self._tuned_on:  # most revisions concern a reward that the tuning did not read
             self._settings = self._tune_on(Evidence.of(observations), n_rewards)
@@ -137,7 +130,6 @@ class BlendHead:
             weights, rivalry = fit_weights(fence.shares(held_out), whole.arms, shares)
             for member, seen in by_member.items():
                 member.share_among_arms(seen, 1 - rivalry)
-        self.rivalry = rivalry
         self._refit(touched=set())
         self._count_extremes()
         self.weights = dict(zip(self.members, weights.tolist(), strict=True))
@@ -147,14 +139,12 @@ class BlendHead:
     def _refit(self, touched: set[int]) -> None:
         """Refit these arms, and those whose rewards are newly set aside, taken back or moved."""
         if self.changes:
-            # Unless the arms are rivals, another may keep the texts after a false alarm.
-            outdated = self.changes.outdated(after_probation=self.rivalry < LOW_RIVALRY).tolist()
-            owners = self.changes.rows["owner"].tolist()
             moved = set()
-            for seen, is_outdated, owner in zip(self.log, outdated, owners, strict=False):
-                if seen.is_kept == is_outdated:
-                    touched.add(owner)
-                    seen.is_kept = not is_outdated
+            for seen, owner in zip(self.log, self.changes.owners().tolist(), strict=True):
+                if seen.is_kept == (owner == NOBODY):
+                    seen.is_kept = owner != NOBODY
+                    touched.add(seen.owner)
+                owner = owner if seen.is_kept else seen.arm
                 if seen.owner != owner:
                     moved |= {seen.owner, owner}
                     seen.owner = owner

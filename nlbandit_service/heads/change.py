@@ -1,162 +1,219 @@
-"""Follow a change: set aside the rewards that no longer hold, and find a failed arm's heir."""
+"""Follow a change: let the earlier rewards on some texts count for the arm that has them now.
+
+Rewards are kept in *groups*, whose texts belong to one arm. At first each arm has one. Each new
+reward of a group tests again whose texts they are, so a wrong alarm is undone by those that follow.
+"""
 
 import math
-from bisect import bisect
+from collections import Counter, deque
 from copy import deepcopy
-from operator import attrgetter
+from dataclasses import dataclass
 
 import numpy as np
 
-from nlbandit.protocols import Floats
-from nlbandit_service.heads.drops import LATEST, Drop, find_drops
+from nlbandit.protocols import Ints
+from nlbandit_service.heads.changepoint import NOBODY, THRESHOLD, Verdict, likeliest_change
 from nlbandit_service.heads.observations import Observation
 from nlbandit_service.heads.outage import find_outage
+from nlbandit_service.heads.wild import Fence
 
-PROBATION = 50  # a drop is withdrawn if the reward recovers within this many similar texts
-LONGEST_PROBATION = 500  # rewards of any arm, for a drop whose arm gets no more such texts
-FOLLOWED = 2000  # rewards of any arm, for which a drop is followed
+LATEST = 400  # a group's latest rewards, which are tested
+NEIGHBOURS = (20, 60)  # a change may also concern only so many texts near the latest one
+VOTERS = 2000  # the latest hits of any arm, whose nearest five say which group a text is of
+BURST = 4  # a miss says nothing new if its nearest text is a miss among the arm's latest so many
+FAMILIAR = 30  # a text is like a hit if it is among so many of that one's nearest hits
 SKETCH = 384  # a wider embedding is folded to this width, which nearly keeps its distances
-ROW = [
-    ("owner", int),  # the arm for which the reward now counts
-    ("duty", int),  # the arm that had such texts first, since an heir may fail in one duty alone
-    ("reward", float),
-    ("turn", int),
-    ("false_since", float),  # the time at which it was found to be part of an outage
-]
+CHECKPOINT_EVERY = 256  # rewards. After an edit, the log is read again from the last before it.
+PROVEN = 5.5  # the log likelihood ratio from which a successor has the texts for good
+NO_GROUP = -1
+NO_CHANGE = Verdict()
+ROW = [("arm", int), ("group", int), ("reward", float), ("turn", int)]
+
+
+@dataclass
+class Group:
+    arm: int
+    verdict: Verdict = NO_CHANGE  # of its latest test
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.verdict.log_odds > 0
 
 
 class Changes:
-    """It goes through the log in order, so it finds the same after reopening."""
+    """All that it finds follows from the log alone, so it finds the same after reopening."""
 
-    def __init__(self, log: list[Observation]) -> None:
+    def __init__(self, log: list[Observation], n_arms: int) -> None:
         self.log = log
-        self.rows = np.zeros(1, ROW)  # one for each reward, and spare ones
-        self.sketches = np.zeros((1, SKETCH), np.float32)
-        self.drops: list[Drop] = []
-        self._highest = -math.inf  # of the rewards so far
-        self._quiet: set[Observation] = set()  # which showed no drop, and need no second search
-        self._raised: list[list[Drop]] = []  # the new drops of each time, as they were found
+        self.n_arms = n_arms
+        self.sketches = np.zeros((1, SKETCH), np.float32)  # one for each reward, and spare ones
+        self.outages: dict[int, tuple[int, int]] = {}  # by start: the end, and when it was found
+        self.checkpoints: deque[tuple[np.ndarray, list[Group]]] = deque(maxlen=8)
+        self._go_back_to(0)
 
-    def watch(self, seen: Observation) -> bool:
-        """Take in the next reward. Returns whether `outdated` or an owner may have changed."""
-        if seen.time == len(self.rows):
-            self.rows = np.tile(self.rows, 2)
-            self.sketches = np.tile(self.sketches, (2, 1))
-        self.sketches[seen.time] = _sketch(seen.z)
-        return self._step(seen)
+    def follow(self, start: int) -> bool:
+        """Read the log from this time on. Returns whether an earlier reward may have moved."""
+        if len(self.log) > len(self.sketches):
+            self.sketches = np.resize(self.sketches, (2 * len(self.log), SKETCH))
+        for seen in self.log[start:]:
+            padded = np.append(seen.z, np.zeros(-len(seen.z) % SKETCH, np.float32))
+            self.sketches[seen.time] = padded.reshape(-1, SKETCH).sum(axis=0)
+        start = self._find_outages(start)
+        has_moved = start < self.n_read
+        if has_moved:
+            self._go_back_to(start)
+        if len(self.log) > len(self.rows):
+            self.rows = np.resize(self.rows, 2 * len(self.log))
+        for seen in self.log[self.n_read :]:
+            if seen.time % CHECKPOINT_EVERY == 0:
+                self.checkpoints.append((self.rows[: seen.time].copy(), deepcopy(self.groups)))
+            self.n_read += 1
+            has_moved |= self._read(seen)
+        return has_moved
 
-    def review(self, changed: Observation, is_gone: bool) -> None:
-        """Go through the log again, after a reward has been changed in it or taken out."""
-        if is_gone:
-            self.sketches[changed.time : -1] = self.sketches[changed.time + 1 :]
-        readers = [seen for seen in self.log[changed.time :] if seen.arm == changed.arm]
-        self._quiet -= {changed, *readers[: LATEST + 1]}
-        had_outage = self.rows["false_since"][: len(self.log)].min(initial=math.inf) < math.inf
-        if had_outage or any(drop.heir is not None for drop in self.drops):
-            self._quiet.clear()  # a search may have read any arm's rewards
-        del self._raised[changed.time :]  # each earlier search would end as it did
-        self.drops = []
-        self._highest = -math.inf
-        for seen in self.log:
-            self._step(seen)
+    def owners(self) -> Ints:
+        """The arm for which each reward counts, or NOBODY if it is set aside."""
+        owners = self.rows["arm"][: self.n_read].copy()
+        for number, group in enumerate(self.groups):
+            if group.is_in_doubt:
+                owners[self._before_change(number)] = group.verdict.successor
+        return owners
 
-    def outdated(self, after_probation: bool) -> np.ndarray:
-        """Whether each reward is set aside. Others' misses are, so those arms get tried."""
-        is_outdated = self.rows["false_since"][: len(self.log)] < math.inf
-        for drop in self.drops:
-            is_old = len(self.log) > drop.time + LONGEST_PROBATION
-            if is_old or len(drop.later) >= PROBATION or not after_probation:
-                is_outdated[drop.misses] = True
-                is_outdated[drop.hits] |= drop.heir is None
-        return is_outdated
+    def was_false(self, time: int, known_by: int) -> bool:
+        """Whether a reward is part of an outage that had been found by then."""
+        spans = self.outages.items()
+        return any(start <= time < end and found < known_by for start, (end, found) in spans)
 
-    def promise(self, z: Floats, n_arms: int) -> Floats:
-        """If this is a failed arm's text: how each arm has done on all such texts, from −1 to 1."""
-        promise = np.zeros(n_arms)
-        for drop in self._followed(len(self.log)):
-            is_vacant = drop.is_broad and drop.heir is None
-            if is_vacant and drop.covers(self.sketches, _sketch(z)):
-                for arm, hits in drop.tries.items():
-                    promise[arm] = (2 * sum(hits) - len(hits)) / (len(hits) + 1)
-        return promise
+    def _go_back_to(self, time: int) -> None:
+        while self.checkpoints and len(self.checkpoints[-1][0]) > time:
+            self.checkpoints.pop()
+        beginning = np.zeros(0, ROW), [Group(arm) for arm in range(self.n_arms)]
+        self.rows, self.groups = self.checkpoints.pop() if self.checkpoints else beginning
+        self.n_read = len(self.rows)
 
-    def _followed(self, time: int) -> list[Drop]:
-        return self.drops[bisect(self.drops, time - FOLLOWED, key=attrgetter("time")) :]
+    def _find_outages(self, start: int) -> int:
+        """Returns the time from which the rewards must be read, since some may now be false."""
+        earlier = self.outages
+        self.outages = {first: span for first, span in earlier.items() if span[1] < start}
+        for now in range(start, len(self.log)):
+            outage = find_outage(self.log, now)
+            if outage:
+                self.outages.setdefault(outage.start, (outage.stop, now))
+        return min([start, *(first for first, _ in earlier.items() ^ self.outages.items())])
 
-    def _step(self, seen: Observation) -> bool:
+    def _read(self, seen: Observation) -> bool:
         now = seen.time
-        self.rows[now] = seen.arm, seen.arm, seen.reward, seen.turn, math.inf
-        is_news = False
-        outage = find_outage(self.log, now)
-        if outage and self.rows["false_since"][outage.start] == math.inf:
-            self.rows["false_since"][outage] = now
-            # The drops since its start rest on false rewards.
-            self.drops = [drop for drop in self.drops if drop.time < outage.start]
-            self._quiet.clear()
-            is_news = True
-        for drop in self._followed(now):
-            is_news |= self._follow(drop, seen) or now == drop.time + LONGEST_PROBATION
-
-        self._highest = max(self._highest, seen.reward)
-        if now == len(self._raised):
-            self._raised.append(self._new_drops(seen))
-        self.drops += map(deepcopy, self._raised[now])
-        return is_news or bool(self._raised[now])
-
-    def _new_drops(self, seen: Observation) -> list[Drop]:
-        # Only a miss can show a drop, and a warm start has no order in time.
-        if seen.reward == self._highest or not seen.turn or seen in self._quiet:
-            return []
-        found = find_drops(self.rows[: seen.time + 1], self.sketches)
-        if not found:
-            self._quiet.add(seen)
-        new: list[Drop] = []
-        for drop in found:
-            like_it = [old for old in self.drops + new if old.is_broad >= drop.is_broad]
-            if set(drop.hits).difference(*(old.hits for old in like_it if old.heir is None)):
-                new.append(drop)
-        return new
-
-    def _follow(self, drop: Drop, seen: Observation) -> bool:
-        """Let a reward count for or against a drop, or for an heir."""
-        is_own = seen.arm == self.log[drop.time].arm
-        if drop.heir is not None:
-            matters = seen.arm == drop.heir
-        else:
-            matters = drop.is_broad or (is_own and len(drop.later) < PROBATION)
-        if not (matters and drop.covers(self.sketches, self.sketches[[seen.time]])):
+        if self.was_false(now, known_by=len(self.log)):
+            self.rows[now] = NOBODY, NO_GROUP, seen.reward, seen.turn
             return False
-        if drop.heir is not None:
-            self.rows["duty"][seen.time] = self.rows["duty"][drop.time]
+        self.rows[now] = seen.arm, NO_GROUP, seen.reward, seen.turn
+        number = self._group_of(seen)
+        self.rows["group"][now] = number
+        is_doubted = self.groups[number].is_in_doubt
+        is_best = seen.reward == self._latest(LATEST)["reward"].max()
+        # Only a miss can show a change, and a warm start has no order in time.
+        if (is_best and not is_doubted) or not seen.turn or self.n_arms == 1:
             return False
+        if not is_doubted and self._says_nothing(seen):
+            self.rows["group"][now] = NO_GROUP
+            return False
+        return self._test(number) or is_doubted
 
-        tries = drop.tries.setdefault(seen.arm, [])
-        tries.append(seen.reward > drop.bar)
-        if is_own:
-            drop.later.append(seen.reward)
-            if np.mean(drop.later) >= drop.bar:
-                self.drops = [other for other in self.drops if other is not drop]
-        elif sum(tries[-4:]) >= 3 and np.mean(tries) > 0.5:
-            self._hand_over(drop, seen.arm)
-        return is_own or drop.heir is not None
+    def _group_of(self, seen: Observation) -> int:
+        """One of its arm's groups. A group in doubt takes any arm's rewards on its texts."""
+        doubted = [number for number, group in enumerate(self.groups) if group.is_in_doubt]
+        own = [number for number, group in enumerate(self.groups) if group.arm == seen.arm]
+        settled = [number for number in own if number not in doubted]
+        if doubted or len(settled) > 1:
+            rows = self._latest()
+            hits = np.flatnonzero((rows["reward"] > self._bar()) & (rows["group"] != NO_GROUP))
+            votes = Counter(rows["group"][self._by_distance(hits[-VOTERS:])[:5]].tolist())
+            for number, _ in votes.most_common(1):
+                if number in own + doubted:
+                    return number
+        if not settled:
+            self.groups.append(Group(seen.arm))
+        return settled[0] if settled else len(self.groups) - 1
 
-    def _hand_over(self, drop: Drop, heir: int) -> None:
-        """The failed arm's hits count for its heir, whose own misses from that time do not."""
-        owners = self.rows["owner"]
-        duties = self.rows["duty"]
-        drop.heir = heir
-        earlier = self.rows[: drop.hits[-1]]
-        drop.misses = np.flatnonzero((earlier["owner"] == heir) & (earlier["reward"] < drop.bar))
-        owners[drop.hits] = heir
-        self.drops = [
-            other
-            for other in self.drops
-            if other.heir is not None or duties[other.time] != duties[drop.time]
-        ]
-        self._quiet.clear()
+    def _says_nothing(self, miss: Observation) -> bool:
+        """A miss says nothing against the group's hits if its text is a copy, or unlike theirs."""
+        rows = self._latest()
+        times = np.flatnonzero(rows["group"] == rows["group"][-1])[-LATEST:-1]
+        hits = times[rows["reward"][times] > miss.reward]
+        if not len(hits):
+            return False
+        nearest = self._by_distance(times[::-1])[0]
+        is_copy = nearest in times[-BURST:] and nearest not in hits
+        # The nearest hit must have this text among its own nearest neighbours.
+        around_hit = self._by_distance(np.append(hits, miss.time), self._by_distance(hits)[0])
+        return is_copy or miss.time not in around_hit[:FAMILIAR]
 
+    def _test(self, number: int) -> bool:
+        """Judge a group anew. If only the texts near the latest have changed, split them off."""
+        group = self.groups[number]
+        bar = self._bar()
+        members = np.flatnonzero(self._latest()["group"] == number)
+        tested = members[self.rows["turn"][members] <= self._horizon(bar)][-LATEST:]
+        if len(tested) < 2:
+            return False
+        nearest = self._by_distance(tested)
+        sizes = [size for size in NEIGHBOURS if 2 * size < len(tested) and not group.is_in_doubt]
+        verdicts = {size: self._judge(nearest[:size], group.arm, bar) for size in [None, *sizes]}
+        size = max(verdicts, key=verdicts.__getitem__)
+        group.verdict = verdicts[None]
+        if size and verdicts[size].log_odds > 0:
+            by_distance = self._by_distance(members).tolist()
+            near = by_distance[: by_distance.index(nearest[size])]
+            self.rows["group"][near] = len(self.groups)
+            self.groups.append(Group(group.arm, verdicts[size]))
+            group.verdict = NO_CHANGE
+            return True
+        if group.is_in_doubt and group.verdict.rise > PROVEN:
+            self._settle(number)
+            return True
+        return group.is_in_doubt
 
-def _sketch(z: np.ndarray) -> np.ndarray:
-    """(1, SKETCH)"""
-    padded = np.append(z, np.zeros(-len(z) % SKETCH)).astype(np.float32)
-    return padded.reshape(-1, SKETCH).sum(axis=0, keepdims=True)
+    def _judge(self, times: Ints, arm: int, bar: float) -> Verdict:
+        # In the order of the decisions, or misses that are reported together would look like one.
+        rows = self.rows[times[np.lexsort([times, self.rows["turn"][times]])]]
+        # An arm that is losing its own texts may well have swapped them for these.
+        log_priors = np.full(self.n_arms, -math.log(self.n_arms - 1))
+        log_priors[[group.arm for group in self.groups if group.verdict.fall > THRESHOLD / 2]] = 0
+        return likeliest_change(rows, rows["reward"] > bar, arm, log_priors)
+
+    def _settle(self, number: int) -> None:
+        """The successor has proved itself, and is from now on the arm that the tests are about."""
+        successor = self.groups[number].verdict.successor
+        self.rows["arm"][self._before_change(number)] = successor
+        rows = self._latest()
+        rows["group"][(rows["group"] == number) & (rows["arm"] != successor)] = NO_GROUP
+        self.groups[number] = Group(successor)
+
+    def _before_change(self, number: int) -> Ints:
+        group = self.groups[number]
+        rows = self._latest()
+        is_its_own = (rows["group"] == number) & (rows["arm"] == group.arm)
+        return np.flatnonzero(is_its_own & (rows["turn"] < group.verdict.since))
+
+    def _horizon(self, bar: float) -> int:
+        """The last turn that counts. After it there may be hits that have yet to be reported."""
+        rows = self._latest(LATEST)
+        turn = rows["turn"][rows["reward"] > bar].max(initial=0)
+        reported = set(rows["turn"].tolist())
+        while turn + 1 in reported:
+            turn += 1
+        return int(turn)
+
+    def _bar(self) -> float:
+        """A reward above this counts as a hit."""
+        rewards = self._latest(LATEST)["reward"]
+        return float(Fence.around(rewards).tame(rewards).mean())
+
+    def _latest(self, count: int | None = None) -> np.ndarray:
+        """The rows so far, or only so many of the last."""
+        return self.rows[: self.n_read][-(count or 0) :]
+
+    def _by_distance(self, times: Ints, to: int | None = None) -> Ints:
+        """These rewards, with the nearest text first: to that of a time, or else to the latest."""
+        offsets = self.sketches[times] - self.sketches[self.n_read - 1 if to is None else to]
+        return times[np.einsum("ij,ij->i", offsets, offsets).argsort(kind="stable")]

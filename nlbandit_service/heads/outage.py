@@ -1,9 +1,9 @@
 """Notice a fault that has reported the same false reward for every decision."""
 
 import numpy as np
+from scipy.special import entr
 
 from nlbandit_service.heads.observations import Observation
-from nlbandit_service.heads.splits import splits
 
 SHORTEST = 50  # equal rewards in a row
 EVIDENCE = 10  # the log likelihood ratio from which an outage is believed
@@ -22,10 +22,16 @@ def find_outage(log: list[Observation], now: int) -> slice | None:
             start -= 1
         if end - start < SHORTEST or _came_out_of_turn(log[start:end], log[:now]):
             continue
-        evidence, _, _ = splits(np.array([seen.reward > low for seen in log[start : now + 1]]))
-        if evidence[-n_since] >= EVIDENCE:
+        n_hits = sum(seen.reward > low for seen in log[end : now + 1])
+        # The log likelihood ratio of a rate that has risen from 0, against one rate all along.
+        if _surprise(n_hits, now + 1 - start) - _surprise(n_hits, n_since) >= EVIDENCE:
             return slice(start, end)
     return None
+
+
+def _surprise(n_hits: int, n_rewards: int) -> float:
+    """Minus the log likelihood of so many hits, at the rate that suits them best."""
+    return n_rewards * (entr(n_hits / n_rewards) + entr(1 - n_hits / n_rewards))
 
 
 def _came_out_of_turn(run: list[Observation], log: list[Observation]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nlbandit.protocols import Floats, Sample
 from nlbandit_service.judging.calibration import Calibration
-from nlbandit_service.judging.silence import UNANSWERED, patience
+from nlbandit_service.judging.silence import UNANSWERED, patience, trusted
 from nlbandit_service.store.log import Log
 
 FEWEST = 20  # rewarded decisions, below which there is no confidence
@@ -50,31 +50,34 @@ def lead(means: Floats, position: int) -> float:
 
 
 def calibration(log: Log) -> Calibration | None:
-    """The stored fit, renewed if it is due. Deleting `calibration_due` makes it so."""
-    if log.state["sampled"] >= log.state.get("calibration_due", 0):
+    """The stored fit, renewed if it is due. Deleting `confidence_due` makes it so."""
+    if log.state["sampled"] >= log.state.get("confidence_due", 0):
         _refit(log)
     stored = log.state.get("confidence")
     return Calibration(**stored) if stored else None
 
 
 def _refit(log: Log) -> None:
-    record = _record(log)
+    record, n_rewarded = _record(log)
     fit = _fit(record)
     # Labels were predicted before they were learned. They stand in until real rewards take over,
     # or until those fall clearly short of what the labels promise.
     bad, good = log.state["scale"]
-    trials = log.state.get("trials", [])[::-1][: max(WINDOW - 3 * len(record), 0)]
+    trials = log.state.get("trials", [])[::-1][: max(WINDOW - 3 * n_rewarded, 0)]
     if trials:
         of_labels = [(arm, said, good if was_right else bad) for arm, said, was_right in trials]
         with_labels = _fit(record + of_labels)
         if with_labels and not _falls_short(record, with_labels):
             fit = with_labels
-    gap = min(1 + len(record) // FEWEST, LONGEST_GAP)
-    log.set(confidence=fit and fit._asdict(), calibration_due=log.state["sampled"] + gap)
+    gap = min(1 + n_rewarded // FEWEST, LONGEST_GAP)
+    log.set(confidence=fit and fit._asdict(), confidence_due=log.state["sampled"] + gap)
 
 
-def _record(log: Log) -> list[Outcome]:
-    """The latest rewarded decisions. No text counts much more often than texts usually come."""
+def _record(log: Log) -> tuple[list[Outcome], int]:
+    """The latest decisions whose rewards can be trusted, and how many have a reward at all.
+
+    No text counts much more often than texts usually come.
+    """
     run = log.database.run
     latest = "FROM entries WHERE evidence IS NOT NULL AND reward IS NOT NULL AND key < ? "
     latest += "ORDER BY key DESC LIMIT ?"
@@ -85,17 +88,23 @@ def _record(log: Log) -> list[Outcome]:
     ((first_waiting,),) = run(waiting, end - _unfair_stretch(np.array(timed)))
 
     for limit in (2 * WINDOW, 20 * WINDOW):  # it looks further back only past a flood of copies
-        rows = run(f"SELECT text, arm, evidence, reward {latest}", first_waiting or end, limit)
+        rows = run(
+            f"SELECT text, arm, evidence, key, reward, assumed IS 'silence' {latest}",
+            first_waiting or end,
+            limit,
+        )
         counts = Counter(row[0] for row in rows)
         most = 2 * median_low(counts.values() or [0])
         if len(rows) < limit or len(counts) > WINDOW / 2:
             break
     kept = []
-    for text, arm, said, reward in reversed(rows):
+    keys, rewards, is_guessed = np.reshape([row[3:] for row in rows], (-1, 3)).T
+    is_trusted = trusted(keys, rewards, is_guessed == 1)
+    for (text, arm, said, _, reward, _), backs in zip(rows[::-1], is_trusted[::-1], strict=True):
         counts[text] -= 1
-        if counts[text] < most:
+        if backs and counts[text] < most:
             kept.append((arm, said, reward))
-    return [(arm, json.loads(said), reward) for arm, said, reward in kept[-WINDOW:]]
+    return [(arm, json.loads(said), reward) for arm, said, reward in kept[-WINDOW:]], len(rows)
 
 
 def _fit(record: list[Outcome]) -> Calibration | None:

@@ -13,6 +13,7 @@ from nlbandit.parts import building
 from nlbandit.protocols import Floats, Head, Ints, Mask
 from nlbandit.results.stats import interval
 from nlbandit.support.inputs import as_list, as_rewards, as_texts
+from nlbandit_service.judging.silence import WHAT_TO_SEND, trusted
 
 FOLDS = 5
 SWITCHES = {"true": "1", "false": "0"}
@@ -34,7 +35,7 @@ def evaluate(agent: Any, log: pd.DataFrame) -> Estimate:
     """A doubly robust estimate of what a live agent, as it is now, would earn on a `history()`."""
     log = _rewarded_rows(log)
     texts = as_texts(log.text)
-    rewards = np.array(as_rewards(log.reward))
+    rewards = log.reward.to_numpy(float)
     logged = log.probability.fillna(1).to_numpy(dtype=float)
     offers = log["allowed"] if "allowed" in log else [None] * len(log)
     with agent.lock:
@@ -161,16 +162,23 @@ def _rewarded_rows(log: pd.DataFrame) -> pd.DataFrame:
     twice = [column for column in (*COLUMNS, "allowed") if list(log).count(column) > 1]
     if twice:
         raise BanditError(f"The log has the column '{twice[0]}' twice.")
+    log = log.reset_index(drop=True)
     rewarded = log[log.reward.notna()]
     if len(rewarded) < 2:
         raise BanditError(f"An estimate needs at least 2 rows with a reward, not {len(rewarded)}.")
+    is_guessed = rewarded.reindex(columns=["guessed"]).guessed.eq(True).to_numpy(bool)
+    rewards = np.array(as_rewards(rewarded.reward))
+    rewarded = rewarded[trusted(rewarded.index.to_numpy(), rewards, is_guessed)]
+    if len(rewarded) < 2:
+        raise BanditError(WHAT_TO_SEND)
     probabilities = pd.to_numeric(rewarded.probability.dropna(), errors="coerce")
     if not probabilities.between(0, 1, "right").all():
         raise BanditError("Each probability in the log must be above 0 and at most 1.")
     if not rewarded.arm.map(np.isscalar).all():
         raise BanditError("Each arm in the log must be one name.")
     if len(rewarded) < len(log):
-        warn(f"Left out {len(log) - len(rewarded)} of {len(log)} rows that have no reward.")
+        n_left_out = len(log) - len(rewarded)
+        warn(f"Left out {n_left_out} of {len(log)} rows that have no reward, or a guessed hit.")
     return rewarded
 
 

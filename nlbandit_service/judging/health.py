@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from nlbandit.errors import BanditError
+from nlbandit_service.judging.silence import WHAT_TO_SEND, long_gap, trusted
 
 LEVEL = 0.003  # of each test. It is low because a report makes many.
 FEWEST = 25  # decisions, for a finding about the whole agent
@@ -61,6 +62,7 @@ def health(history: pd.DataFrame) -> Health:
     if not isinstance(history, pd.DataFrame):
         raise BanditError("health needs the table from agent.history() or load_history(folder).")
     log = history.reset_index(drop=True)
+    log["guessed"] = log.get("guessed", False)
     rewarded = _rewarded(log)
     say = Figures()
     # Where hits are rare, as clicks are, losing a quarter of them matters, though the gap is small.
@@ -69,13 +71,18 @@ def health(history: pd.DataFrame) -> Health:
     if not change and hit_share / 4 < LEAST_CHANGE:
         trend, change = _trend(rewarded, hit_share / 4, LEVEL / 10)
     words = say.change("Reward", change) if change else f"is {say.mean('Reward', rewarded)}."
+    is_one_sided = rewarded.empty and log.reward.count() > 0
+    if is_one_sided:
+        words = "is not known, since only one kind of reward has been reported."
     verdict = f"{trend.capitalize()}. The mean reward {words}"
     n_waiting = int(log.reward.isna()[::-1].cummin().sum())
     if n_waiting >= FEWEST:
         verdict += f" The latest {n_waiting:,} of {len(log):,} decisions have no reward yet."
 
     findings = [f"The reward has fallen. It {words}"] if trend == "worse" else []
-    findings += [*_missing(log, say), *_seldom_sure(log, say)]
+    if is_one_sided and len(log) >= FEWEST:
+        findings.append(WHAT_TO_SEND)
+    findings += [*_stopped(log), *_missing(log, say), *_seldom_sure(log, say)]
     for check in (_zeros, _like_chance, _sure, _arms):
         findings += check(rewarded, say)
     figures = pd.DataFrame(say, columns=["figure", "mean", "decisions", "dates"])
@@ -88,7 +95,8 @@ def _rewarded(log: pd.DataFrame) -> pd.DataFrame:
     newest = log[log.index > log.index[log.assumed].max()]
     if newest.reward.hasnans and newest.reward.nunique() == 1:
         log = log.drop(newest.index)
-    return log.dropna(subset="reward")
+    rows = log.dropna(subset="reward")
+    return rows[trusted(rows.index.to_numpy(), rows.reward.to_numpy(), rows.guessed.to_numpy())]
 
 
 def _trend(rows: pd.DataFrame, least: float, level: float) -> tuple[str, Change | None]:
@@ -120,6 +128,18 @@ def _compare(rows: pd.DataFrame, others: pd.DataFrame) -> tuple[float, float]:
     """
     wins, p_value = mannwhitneyu(rows.reward, others.reward, method="asymptotic")
     return 2 * wins / (len(rows) * len(others)) - 1, p_value
+
+
+def _stopped(log: pd.DataFrame) -> Iterator[str]:
+    """Late rewards leave a gap too, but not once the agent has guessed what silence means."""
+    heard = log.index[log.reward.notna() & ~log.guessed].to_numpy()
+    if log.guessed.any() and len(heard) >= SHORTEST:
+        gap = len(log) - 1 - heard[-1]
+        if gap > 2 * long_gap(heard[-500:]):
+            yield (
+                f"No reward has come for the last {gap:,} decisions, which is far longer than "
+                "usual. Check that the channel that sends them is not down."
+            )
 
 
 def _missing(log: pd.DataFrame, say: Figures) -> Iterator[str]:

@@ -127,7 +127,7 @@ def test_history_and_ids(make_agent):
     assert (
         " ".join(history)
         == "id text allowed arm probability reward time mean right_arm confidence sure cost "
-        "precision assumed"
+        "precision assumed guessed"
     )
     assert (pd.Timestamp.now("UTC") - history.time).dt.total_seconds().between(0, 600).all()
     assert history.iloc[0, :5].tolist() == [2, "mine", ["login"], "login", 1]

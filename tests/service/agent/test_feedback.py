@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import ARMS, Words, assert_same, play, tickets
 
-from nlbandit import BanditError, Config, NeuralLinear
+from nlbandit import BanditError, Config, NeuralLinear, evaluate, health
 
 TEXTS, LABELS = tickets(200)
 
@@ -59,7 +59,56 @@ def test_silence_stands_for_what_is_never_reported(report):
     hears_all = auto(agent.arms)
     play(hears_all, TEXTS, LABELS)
     assert were_right[100:].mean() > hears_all.history().reward[100:].mean() - 0.05
+    assert history.guessed.equals(history.assumed)
+    if report is only_hits:
+        assert history.confidence[100:].mean() == pytest.approx(were_right[100:].mean(), abs=0.1)
+
+
+def test_a_guessed_hit_backs_no_claim():
+    agent = auto([*ARMS, "sales", "returns", "press"])
+    serve(agent, only_corrections)
+    decision = agent.act(TEXTS[0], precision=0.5)
+    assert (decision.confidence, decision.sure) == (None, False)
+    history = agent.history()
+    assert history.query("guessed").reward.mean() == 1
+    report = health(history)
+    assert report.trend == "no clear change" and "is not known" in report.verdict
+    assert any("observe_overdue" in finding for finding in report.findings)
+    with pytest.raises(BanditError, match="all of one kind"):
+        evaluate(agent, history)
+
+
+def test_hits_that_the_caller_declares_count_as_heard():
+    def declare(agent, decision, label):
+        only_corrections(agent, decision, label)
+        agent.observe_overdue(0, reward=1)
+
+    agent = auto()
+    were_right = serve(agent, declare)
+    history = agent.history()
+    assert history.assumed.any() and not history.guessed.any()
     assert history.confidence[100:].mean() == pytest.approx(were_right[100:].mean(), abs=0.1)
+
+
+def test_spot_checks_of_an_agent_that_is_nearly_always_wrong_make_nothing_sure():
+    agent = auto([f"team {number}" for number in range(32)])
+    for step, text in enumerate(tickets(600)[0]):
+        decision = agent.act(text, precision=0.9)
+        if step % 20 == 0:
+            agent.observe(decision.id, 0)
+    assert not agent.history().sure.any()
+    assert "is not known" in health(agent.history()).verdict
+
+
+def test_a_channel_of_clicks_that_is_down_teaches_nothing_and_is_pointed_at():
+    agent = auto()
+    serve(agent, only_hits)
+    before = agent.predict(TEXTS[:5])["mean"]
+    serve(agent, lambda *_: None)
+    history = agent.history()
+    assert history.reward[200:].isna().all()
+    assert agent.predict(TEXTS[:5])["mean"].tolist() == pytest.approx(before.tolist(), abs=0.05)
+    assert any("channel" in finding for finding in health(history).findings)
 
 
 @pytest.mark.parametrize("stray", [0, 2, -1])
@@ -88,7 +137,7 @@ def test_one_stray_reward_changes_nothing_and_several_misses_withdraw_it_all(tmp
     ("rewards", "meaning"),
     [
         ([19.99, 5.5, 120, 42], [0]),  # purchases
-        ([1, 2], [0]),
+        ([3, 4, 2, 3], []),  # stars, of which none is a 5
         ([5, 4, 1, 5], []),  # stars
         ([0.9, 0.2, 0.7, 0.95], []),  # scores
         ([-30, -12, -7, -12], []),  # costs
@@ -107,9 +156,9 @@ def test_amounts_are_all_hits_and_ratings_are_not(make_agent, rewards, meaning):
 def test_an_agent_with_a_good_record_takes_a_run_of_hits_for_spot_checks(n_hits, is_assumed):
     agent = NeuralLinear(ARMS, "adaptive", encoder=Words())
     agent.learn_labels(*tickets(200, seed=1))
-    for decision in agent.act(tickets(n_hits + 20)[0])[20:]:
-        agent.observe(decision.id, 1, train=False)
-    agent.act(tickets(2 * n_hits)[0])
+    for text in tickets(n_hits)[0]:
+        agent.observe(agent.act(text).id, 1, train=False)
+    agent.act(TEXTS[:25])
     agent.act("a")
     assert agent.history().assumed.any() == is_assumed
 

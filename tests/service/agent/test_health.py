@@ -26,7 +26,9 @@ def log_of(chance=0.85, n=1400, days=35, seed=0, arms=TEAMS):
         "right_arm": pd.Series([None] * n, dtype="str"),
         "sure": pd.Series([None] * n, dtype="boolean"),
     }
-    return pd.DataFrame(columns).assign(confidence=np.nan, precision=np.nan, assumed=False)
+    return pd.DataFrame(columns).assign(
+        confidence=np.nan, precision=np.nan, assumed=False, guessed=False
+    )
 
 
 def says(log, pattern):

@@ -1,7 +1,6 @@
 """`auto` follows a change of task, and an edit of its log leaves it as a rebuild would."""
 
 from copy import deepcopy
-from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -9,8 +8,9 @@ import pytest
 from helpers import TEAMS, Topics, run, to_team
 
 from nlbandit import Bandit, Config, NeuralLinear
-from nlbandit_service.heads import change, drops, observations
+from nlbandit_service.heads import change, observations
 from nlbandit_service.heads.blend import BlendHead
+from nlbandit_service.heads.changepoint import likeliest_change
 
 AUTO = Config.load("auto")
 HOLDS_ON = AUTO.replace(head_options={})
@@ -35,7 +35,8 @@ def serve(agent, reward, steps):
 
 
 def aside(bandit):
-    return [seen.time for seen in bandit.head.log if not seen.is_kept]
+    """The rewards that no longer count for the arm that earned them."""
+    return [seen.time for seen in bandit.head.log if not seen.is_kept or seen.owner != seen.arm]
 
 
 def texts_by_arm(agent):
@@ -69,13 +70,15 @@ def test_it_finds_the_new_arm_of_a_topic_that_has_moved(low, high):
     assert misses["follows"] <= 5 < 15 <= misses["holds on"]
 
 
-def test_texts_that_have_moved_stop_being_sure_and_the_others_do_not():
+def test_texts_that_have_moved_are_soon_not_sent_to_their_old_arm_and_the_others_stay_sure():
     agent = serve(NeuralLinear(TEAMS, AUTO, encoder=Topics()), moved, range(600))
-    assert agent.act("0 before", precision=0.9).sure
-    for number in range(3):
-        agent.observe(agent.act(f"0 wrong{number}").id, 0)
-    assert not agent.act("0 after", precision=0.9).sure
-    assert agent.act("4 after", precision=0.9).sure
+    assert agent.act("0 before").arm == TEAMS[0]
+    for number in range(4):
+        decision = agent.act(f"0 wrong{number}")
+        agent.observe(decision.id, moved(600, 0, decision.arm))
+    assert agent.act("0 after").arm != TEAMS[0]
+    other = agent.act("4 after", precision=0.9)
+    assert other.sure and other.arm == TEAMS[0]
 
 
 @pytest.mark.parametrize("chances", [(0, 1), (0.05, 0.5), (0.002, 0.02)])
@@ -101,13 +104,13 @@ def test_an_outage_is_set_aside_and_what_was_known_before_it_counts_again(start)
     assert earned[-50:].mean() > 0.95
 
 
-def test_a_short_burst_of_misses_is_forgiven():
+def test_a_false_alarm_is_undone_by_the_rewards_that_follow():
     bandit = Bandit(TEAMS, AUTO, encoder=Topics())
     run(bandit, to_team, range(400))
-    for number in range(3):
+    for number in range(5):
         bandit.update(f"0 burst{number}", TEAMS[0], 0)
     assert len(aside(bandit)) > 15
-    for number in range(6):
+    for number in range(10):
         bandit.update(f"0 fine{number}", TEAMS[0], 1)
     assert aside(bandit) == []
 
@@ -143,25 +146,12 @@ def test_any_edit_leaves_it_as_a_rebuild_would(veteran, half_life, monkeypatch):
     assert_as_rebuilt(serve(agent, troubled, range(800, 830)))
 
 
-def test_an_edit_long_before_a_change_looks_again_at_few_misses_and_keeps_the_change(monkeypatch):
-    monkeypatch.setattr(change, "LATEST", 100)
-    monkeypatch.setattr(drops, "LATEST", 100)
-    agent = serve(NeuralLinear(TEAMS, AUTO, encoder=Topics()), moved, range(800))
-    history = agent.history()
-    own = history.id[history.arm == TEAMS[0]].tolist()
-    for edit in [partial(agent.observe, own[5], 0.5, revise=True), partial(agent.forget, own[6])]:
-        with patch.object(change, "find_drops", wraps=drops.find_drops) as search:
-            edit()
-        assert 0 < search.call_count < (history.reward == 0).sum() / 3
-        assert aside(agent.bandit)
-        assert_as_rebuilt(agent)
-
-
-def test_an_edit_searches_no_earlier_reward_again(veteran):
+def test_an_edit_reads_the_log_again_only_from_the_checkpoint_before_it(veteran):
     agent = deepcopy(veteran)
-    with patch.object(change, "find_drops", wraps=drops.find_drops) as search:
+    read = change.Changes._read
+    with patch.object(change.Changes, "_read", autospec=True, side_effect=read) as spy:
         agent.observe(700, 0.5, revise=True)
-    assert min(len(call.args[0]) - 1 for call in search.call_args_list) == 700
+    assert min(call.args[1].time for call in spy.call_args_list) == 2 * change.CHECKPOINT_EVERY
     assert_as_rebuilt(agent)
 
 
@@ -221,8 +211,8 @@ def test_rewards_that_are_reported_sorted_are_no_change(first, tmp_path):
     assert aside(NeuralLinear.load(tmp_path, encoder=Topics()).bandit) == []
 
 
-@pytest.mark.parametrize(("n_losses", "is_believed"), [(2, False), (12, True)])
-def test_it_takes_more_to_give_up_an_arm_for_one_that_is_safe(n_losses, is_believed):
+@pytest.mark.parametrize(("n_losses", "is_believed"), [(1, False), (12, True)])
+def test_a_few_losses_do_not_give_an_arm_up_and_many_do(n_losses, is_believed):
     bandit = Bandit(TEAMS[:2], AUTO, encoder=Topics())
     for step in range(100):
         bandit.update(f"0 {step}", TEAMS[step % 2], step % 2)
@@ -231,7 +221,7 @@ def test_it_takes_more_to_give_up_an_arm_for_one_that_is_safe(n_losses, is_belie
     assert bool(aside(bandit)) == is_believed
 
 
-@pytest.mark.parametrize(("n_misses", "is_believed"), [(8, False), (30, True)])
+@pytest.mark.parametrize(("n_misses", "is_believed"), [(8, False), (40, True)])
 def test_an_arm_that_often_missed_is_still_seen_to_fail(n_misses, is_believed):
     bandit = Bandit(TEAMS[:2], AUTO, encoder=Topics())
     for step in range(200):
@@ -241,32 +231,24 @@ def test_an_arm_that_often_missed_is_still_seen_to_fail(n_misses, is_believed):
     assert bool(aside(bandit)) == is_believed
 
 
-def without_rivals():
-    bandit = Bandit(TEAMS[:3], AUTO, encoder=Topics())
-    for step in range(720):  # the even topics are easy for every arm
-        topic = step // 3 % 12
-        bandit.update(f"{topic} {step}", TEAMS[step % 3], topic % 2 == 0)
-    assert bandit.parts.head.settings["rivalry"] < 0.25
-    return bandit
+@pytest.mark.parametrize("n_arms", [2, 3, 8])
+@pytest.mark.parametrize("rate", [0.02, 0.55, 0.7, 0.95])
+def test_a_long_run_at_one_rate_is_seldom_taken_for_a_change(n_arms, rate):
+    rows = np.zeros(2000, change.ROW)
+    rows["turn"] = range(2000)
+    is_hit = np.random.default_rng(0).random(2000) < rate
+    log_priors = np.full(n_arms, -np.log(n_arms - 1))
+    windows = [slice(start, start + change.LATEST) for start in range(0, 1600, 4)]
+    verdicts = [likeliest_change(rows[each], is_hit[each], 0, log_priors) for each in windows]
+    assert np.mean([verdict.log_odds > 0 for verdict in verdicts]) < 0.03
 
 
-def test_among_arms_that_are_no_rivals_a_drop_must_first_pass_its_probation():
-    bandit = without_rivals()
-    n_aside = []
-    for step in range(60):
-        bandit.update(f"0 miss{step}", TEAMS[0], 0)
-        bandit.update(f"2 fine{step}", TEAMS[1], 1)
-        n_aside.append(len(aside(bandit)))
-    assert n_aside[40] == 0 < n_aside[-1]
+def test_a_noisy_steady_task_costs_no_more_with_following_than_without():
+    luck = np.random.default_rng(2).integers(0, 10, 1500)
 
+    def noisy(step, topic, arm):  # four labels in ten are drawn at random
+        return to_team(step, luck[step] if luck[step] < 4 else topic, arm)
 
-def test_probation_also_ends_if_the_arm_gets_no_more_such_texts(monkeypatch):
-    monkeypatch.setattr(change, "LONGEST_PROBATION", 100)
-    bandit = without_rivals()
-    for step in range(10):
-        bandit.update(f"0 miss{step}", TEAMS[0], 0)
-    n_aside = []
-    for step in range(100):
-        bandit.update(f"2 fine{step}", TEAMS[1], 1)
-        n_aside.append(len(aside(bandit)))
-    assert n_aside[80] == 0 < n_aside[-1]
+    follows = run(Bandit(TEAMS, AUTO, encoder=Topics()), noisy, range(1500))
+    holds_on = run(Bandit(TEAMS, HOLDS_ON, encoder=Topics()), noisy, range(1500))
+    assert follows.mean() > holds_on.mean() - 0.02

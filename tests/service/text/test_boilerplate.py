@@ -6,6 +6,7 @@ from helpers import ARMS, Words, play, tickets
 
 from nlbandit import Config, NeuralLinear, simulate
 from nlbandit.data import Dataset, draw_stream
+from nlbandit_service.text import cleaning
 from nlbandit_service.text.boilerplate import strip
 
 NOTICE = "This message comes from outside the company. Do not open its attachments.\n"
@@ -33,11 +34,10 @@ def test_what_most_texts_share_is_left_out(notice, footer):
     [
         [f"Dear support team, {text}" for text in BARE],
         [NOTICE + text for text in BARE[:3]] + BARE,
-        [NOTICE + text for text in BARE[:3]] * 20,
         [NOTICE * 2] * 40 + ["", " padded "],
     ],
 )
-def test_a_short_or_rare_common_part_stays_and_so_does_a_repeated_text(texts):
+def test_a_short_or_rare_common_part_stays(texts):
     assert strip(texts, texts) == texts
 
 
@@ -56,12 +56,31 @@ def test_an_agent_learns_behind_a_notice_and_reopens(tmp_path):
     assert reopened.predict(texts[:3]).equals(agent.predict(texts[:3]))
 
 
-def test_it_is_found_before_any_reward_and_in_a_warm_start():
+@pytest.mark.parametrize("tail", ["Reference {}", "{}", "Order A{}, sent from my phone"])
+def test_a_burst_of_one_request_keeps_what_it_is_about(tail):
+    request = "The invoice charge and the refund price were wrong, please tell me why. "
+    agent = NeuralLinear(ARMS, CONFIG, encoder=Words())
+    play(agent, *tickets(60))
+    burst = [request + tail.format(48213907 + 7919 * number) for number in range(130)]
+    decisions = play(agent, burst, ["billing"] * 130)
+    assert {decision.arm for decision in decisions[-100:]} == {"billing"}
+    assert np.allclose(agent.embed(burst[0]), Words().embed(burst[:1]))
+
+
+def test_a_large_page_is_not_parsed_again_for_later_texts(monkeypatch):
+    agent = NeuralLinear(ARMS, CONFIG, encoder=FirstWords())
+    play(agent, *tickets(30))
+    page = "<html><body><p>late parcel</p>" + "<b>x</b> " * 1000
+    agent.observe(agent.act(page, allowed=["delivery"]).id, 1)
+    agent.act("my password")
+    parsed = []
+    monkeypatch.setattr(cleaning, "without_html", lambda text: parsed.append(text) or text)
+    play(agent, *tickets(5, seed=1))
+    assert parsed and page not in parsed
+
+
+def test_it_is_found_in_a_warm_start():
     texts, labels = tickets(30)
-    bare, wrapped = (NeuralLinear(ARMS, CONFIG, encoder=FirstWords()) for _ in range(2))
-    for text in texts:
-        is_same = bare.act(text).mean == wrapped.act(NOTICE + text).mean
-    assert is_same
     bare, wrapped = (NeuralLinear(ARMS, CONFIG, encoder=FirstWords()) for _ in range(2))
     bare.learn(texts, labels, [1] * 30)
     wrapped.learn([NOTICE + text for text in texts], labels, [1] * 30)
@@ -79,9 +98,7 @@ def test_a_text_is_cleaned_alike_in_every_call_alone_or_in_a_batch():
         best = agent.predict(texts)["mean"].to_numpy().reshape(100, 3).max(axis=1)
         decisions = agent.act(texts)
         assert np.allclose([decision.mean for decision in decisions], best)
-        agent.observe([d.id for d in decisions], np.equal([d.arm for d in decisions], labels))
-    # The first batch was decided before the notice was known, and is learned without it.
-    assert np.array_equal([each.embedding for each in agent.bandit.samples[:100]], embeddings)
+        agent.learn(texts[:30], labels[:30], [1] * 30)
 
 
 def test_a_simulation_embeds_few_texts_before_it_knows_their_notice():
@@ -96,4 +113,4 @@ def test_a_simulation_embeds_few_texts_before_it_knows_their_notice():
     data = Dataset([NOTICE + text for text in texts], labels, "noticed")
     stream = draw_stream(data, Config(dataset="noticed", split="all"), seed=0)
     simulate(NeuralLinear(ARMS, CONFIG, encoder=Noting()), stream)
-    assert 0 < sum(text.startswith(NOTICE) for text in embedded) < 20
+    assert 0 < sum(text.startswith(NOTICE) for text in embedded) < 40
