@@ -12,18 +12,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlbandit.protocols import Ints
-from nlbandit_service.heads.changepoint import NOBODY, THRESHOLD, Verdict, likeliest_change
+from nlbandit_service.heads.changepoint import NOBODY, Verdict, likeliest_change
 from nlbandit_service.heads.observations import Observation
 from nlbandit_service.heads.outage import find_outage
 from nlbandit_service.heads.wild import Fence
 
 LATEST = 400  # a group's latest rewards, which are tested
 NEIGHBOURS = (20, 60)  # a change may also concern only so many texts near the latest one
-VOTERS = 2000  # the latest hits of any arm, whose nearest five say which group a text is of
+VOTERS = 2000  # the latest hits of any arm, whose nearest five say whose a text is
 BURST = 4  # a miss says nothing new if its nearest text is a miss among the arm's latest so many
 FAMILIAR = 30  # a text is like a hit if it is among so many of that one's nearest hits
 SKETCH = 384  # a wider embedding is folded to this width, which nearly keeps its distances
 CHECKPOINT_EVERY = 256  # rewards. After an edit, the log is read again from the last before it.
+# A change is this unlikely beforehand, as a log. Where misses are common it is less likely still,
+# since each of them is a chance of a false alarm, and the rewards take longer to undo one.
+THRESHOLD = 4.5
+THRESHOLD_PER_MISS_RATE = 7
 PROVEN = 5.5  # the log likelihood ratio from which a successor has the texts for good
 NO_GROUP = -1
 NO_CHANGE = Verdict()
@@ -125,9 +129,7 @@ class Changes:
         own = [number for number, group in enumerate(self.groups) if group.arm == seen.arm]
         settled = [number for number in own if number not in doubted]
         if doubted or len(settled) > 1:
-            rows = self._latest()
-            hits = np.flatnonzero((rows["reward"] > self._bar()) & (rows["group"] != NO_GROUP))
-            votes = Counter(rows["group"][self._by_distance(hits[-VOTERS:])[:5]].tolist())
+            votes = Counter(self._voters()["group"].tolist())
             for number, _ in votes.most_common(1):
                 if number in own + doubted:
                     return number
@@ -135,8 +137,16 @@ class Changes:
             self.groups.append(Group(seen.arm))
         return settled[0] if settled else len(self.groups) - 1
 
+    def _voters(self) -> np.ndarray:
+        """The five hits whose texts are nearest to the latest reward's."""
+        rows = self._latest()
+        hits = np.flatnonzero((rows["reward"] > self._bar()) & (rows["group"] != NO_GROUP))
+        return rows[self._by_distance(hits[-VOTERS:])[:5]]
+
     def _says_nothing(self, miss: Observation) -> bool:
         """A miss says nothing against the group's hits if its text is a copy, or unlike theirs."""
+        if np.sum(self._voters()["arm"] != miss.arm) > 1:  # it lies at the border to another arm
+            return True
         rows = self._latest()
         times = np.flatnonzero(rows["group"] == rows["group"][-1])[-LATEST:-1]
         hits = times[rows["reward"][times] > miss.reward]
@@ -176,9 +186,12 @@ class Changes:
     def _judge(self, times: Ints, arm: int, bar: float) -> Verdict:
         # In the order of the decisions, or misses that are reported together would look like one.
         rows = self.rows[times[np.lexsort([times, self.rows["turn"][times]])]]
+        miss_rate = np.mean(self._latest(LATEST)["reward"] <= bar)
+        threshold = THRESHOLD + THRESHOLD_PER_MISS_RATE * miss_rate
+        log_priors = np.full(self.n_arms, -threshold - math.log(self.n_arms - 1))
         # An arm that is losing its own texts may well have swapped them for these.
-        log_priors = np.full(self.n_arms, -math.log(self.n_arms - 1))
-        log_priors[[group.arm for group in self.groups if group.verdict.fall > THRESHOLD / 2]] = 0
+        losing = [group.arm for group in self.groups if group.verdict.fall > threshold / 2]
+        log_priors[losing] = -threshold
         return likeliest_change(rows, rows["reward"] > bar, arm, log_priors)
 
     def _settle(self, number: int) -> None:

@@ -13,7 +13,6 @@ from scipy.special import betaln
 from nlbandit.protocols import Floats, Mask
 
 NOBODY = -1  # in place of an arm, if all have failed on the texts
-THRESHOLD = 4  # a change is this unlikely beforehand, as a log
 NOBODY_COSTS = 2  # so much more than any arm, so that the arms are tried first
 STRAY_RATES = (1 / 8, 2 / 3)  # the least and the most that a wrong arm hits, beside the right one
 
@@ -31,7 +30,7 @@ class Verdict(NamedTuple):
 def likeliest_change(rows: np.ndarray, is_hit: Mask, arm: int, log_priors: Floats) -> Verdict:
     """`rows` are rewards on texts that were `arm`'s, in the order of their decisions.
 
-    `log_priors` says for each arm how likely it is to be the successor.
+    `log_priors` says for each arm how likely it is beforehand to have taken over those texts.
     """
     is_own = rows["arm"] == arm
     n_hits = np.cumsum(is_own & is_hit)
@@ -57,6 +56,6 @@ def likeliest_change(rows: np.ndarray, is_hit: Mask, arm: int, log_priors: Float
     scores[arm] = -math.inf
     best = int(scores.argmax())
     of_nobody = log_priors.min() - NOBODY_COSTS
-    log_odds = falls[last] + max(scores[best], of_nobody) - THRESHOLD
+    log_odds = falls[last] + max(scores[best], of_nobody)
     successor = best if scores[best] > of_nobody else NOBODY
     return Verdict(log_odds, successor, rows["turn"][last] + 1, falls[last], rises[best])

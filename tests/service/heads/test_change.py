@@ -116,7 +116,7 @@ def test_a_false_alarm_is_undone_by_the_rewards_that_follow():
 
 
 def test_reopening_finds_the_same_changes(veteran, tmp_path):
-    assert len(aside(veteran.bandit)) > 100
+    assert len(aside(veteran.bandit)) > 80
     veteran.save(tmp_path)
     loaded = NeuralLinear.load(tmp_path, encoder=Topics())
     assert loaded.predict(PROBES).equals(veteran.predict(PROBES))
@@ -237,7 +237,8 @@ def test_a_long_run_at_one_rate_is_seldom_taken_for_a_change(n_arms, rate):
     rows = np.zeros(2000, change.ROW)
     rows["turn"] = range(2000)
     is_hit = np.random.default_rng(0).random(2000) < rate
-    log_priors = np.full(n_arms, -np.log(n_arms - 1))
+    threshold = change.THRESHOLD + change.THRESHOLD_PER_MISS_RATE * (1 - rate)
+    log_priors = np.full(n_arms, -threshold - np.log(n_arms - 1))
     windows = [slice(start, start + change.LATEST) for start in range(0, 1600, 4)]
     verdicts = [likeliest_change(rows[each], is_hit[each], 0, log_priors) for each in windows]
     assert np.mean([verdict.log_odds > 0 for verdict in verdicts]) < 0.03
