@@ -4,6 +4,7 @@ Start here, and go on to `head.py`, `policy.py`, `schedule.py` and `trainer.py`.
 "The original" is the published study that this project repeats: see `docs/method.md`.
 """
 
+import time
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -39,6 +40,7 @@ class Bandit:
     trainer: Any = property(attrgetter("parts.trainer.part"))
     config: Any = property(attrgetter("parts.config"))
     seed: Any = property(attrgetter("parts.seed"))
+    n_forgotten = 0  # the first samples, which a `rebuild_window` has taken from the head
 
     def __init__(
         self, arms: Arms, config: Config | str | None = None, seed: int | None = None, **own: Any
@@ -99,50 +101,67 @@ class Bandit:
         return self.parts.schedule.due(len(self.samples), self.last_phase)
 
     def train(self) -> Phase | None:
-        """One phase: gradient steps on the latest samples, and then a rebuild from all of them."""
+        """One phase: gradient steps on the latest samples, and then a rebuild of the head."""
+        started = time.process_time()
         trainer = self.parts.trainer
         undo_training = trainer.checkpoint()
         n_new = len(self.samples) - self.last_phase
         self.last_phase = len(self.samples)  # even if it fails, or every reward would try again
         earlier = self.samples
+        n_forgotten = self.n_forgotten
         window = self.window()
         if not window:
             return None
+        recent = latest(self.config.rebuild_window)  # older samples have outdated embeddings
         try:
             if not self.config.warm_start:
                 trainer.restart()
-            trainer.start(window, self.arms, self.head)
+            trainer.start(window[recent], self.arms, self.head)
             losses = trainer.fit(window, self.arms, n_new)
             self.rebuild()  # the head was fitted to embeddings that the encoder no longer gives
-            window_loss = trainer.final_loss(self.window(), self.arms, first=losses[0])
+            window_loss = trainer.final_loss(self.window()[recent], self.arms, first=losses[0])
         except BaseException:  # also Ctrl-C. The encoder must not stay half trained.
             undo_training()
             self.samples = earlier
+            self.n_forgotten = n_forgotten
             self.fit_head()
             raise
-        self.phases.append(Phase(len(earlier), losses, window_loss, drift(earlier, self.samples)))
-        return self.phases[-1]
+        phase = Phase(
+            len(earlier), losses, window_loss, drift(earlier[recent], self.samples[recent])
+        )
+        phase.n_embedded = len(earlier[recent])
+        phase.cpu_seconds = round(time.process_time() - started, 3)
+        self.phases.append(phase)
+        return phase
 
     def window(self) -> list[Sample]:
         """The samples that a phase trains on."""
         rewarded = [sample for sample in self.samples if sample.rewards]
-        return rewarded[-(self.config.window_size or len(rewarded)) :]
+        return rewarded[latest(self.config.window_size)]
 
     def rebuild(self) -> None:
-        """Embed all samples again, and fit the head to their new embeddings."""
-        texts = [sample.text for sample in self.samples]
+        """Embed the samples again, and fit the head to their new embeddings."""
+        recent = self.samples[latest(self.config.rebuild_window)]
+        texts = [sample.text for sample in recent]
         self.parts.encoder.keep(texts)  # the next rebuild will read them too
-        pairs = zip(self.samples, self.embed(texts), strict=True)
-        self.samples = [sample._replace(embedding=embedding) for sample, embedding in pairs]
+        pairs = zip(recent, self.embed(texts), strict=True)
+        renewed = [sample._replace(embedding=embedding) for sample, embedding in pairs]
+        self.n_forgotten = len(self.samples) - len(recent)
+        self.samples = self.samples[: self.n_forgotten] + renewed
         self.fit_head()
 
     def fit_head(self) -> None:
-        """Have the head start from its priors, and learn from all samples so far."""
+        """Have the head start from its priors, and learn from the samples so far."""
         described = self.embed(list(self.descriptions.values()))
         self.priors = prior_weights(described, described, self.config)
         self.parts.head.reset(self.priors, self.arms)
-        self.parts.head.update(self.samples)
+        self.parts.head.update(self.samples[self.n_forgotten :])
         self.parts.head.tune()
+
+
+def latest(count: int | None) -> slice:
+    """So many of a list's last items, or with None all of them."""
+    return slice(-count if count else 0, None)
 
 
 def drift(before: Sequence[Sample], after: Sequence[Sample]) -> float:

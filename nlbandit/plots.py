@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from nlbandit.errors import BanditError
 from nlbandit.results.captions import Labels, typeset
 from nlbandit.results.measures import Measure, measure_name, per_step
 from nlbandit.results.runs import Run
-from nlbandit.results.stats import by_name, interval, summarize
+from nlbandit.results.stats import distinct, interval, limits, summarize
 
 # Okabe and Ito's colours and Tol's muted ones. Both were designed for colour-blind readers.
 COLOURS = {
@@ -40,7 +41,7 @@ COLOURS = {
     "often": "#3F007D",
 }
 OTHERS = ["#332288", "#CC6677", "#117733", "#DDCC77", "#44AA99"]
-DASHES = ["-", "--", ":", "-."]
+DASHES: list[Any] = ["-", "--", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1))]
 MOST_BANDS = 10  # more would hide the lines
 _BAND: dict[str, Any] = {"alpha": 0.12, "linewidth": 0}
 
@@ -101,48 +102,67 @@ def regret(
     average: bool = True,
     labels: Labels = None,
     measure: str | None = None,
+    window: int | None = None,
 ) -> None:
     """Each name's mean regret so far, with a 95% band if it has several seeds.
 
-    `measure` names another column of the steps to draw in its place.
+    `measure` names another column of the steps to draw in its place. With `window`, it is the
+    mean over only so many of the latest steps.
     """
     if callable(measure):
         raise BanditError("A curve needs a value for each step, so measure must name a column.")
     column = measure_name(measure)
     lines = _lines(runs, labels)
+    have_equal_seeds = len({len(group) for _, group, _ in lines}) == 1
     seen = set()
+    changes = set()
     for label, group, style in lines:
         # A column per seed, over the steps that all seeds reached.
         values = pd.concat([per_step(run, column) for run in group], axis=1, join="inner")
-        seen.update(values.fillna(0).to_numpy().flat)
+        seen.update(np.unique(values.fillna(0)))
         values.index += 1
-        curves = values.fillna(0).cumsum()
-        if average:
+        if window:
+            curves = values.rolling(window, min_periods=1).mean()[window - 1 :]
+        elif average:
             # The first few averages swing widely, and would flatten the rest.
-            curves = (curves / values.notna().cumsum()).iloc[len(values) // 50 :]
-        mean, low, high = interval(curves.T)
-        if column == "regret" and min(seen) >= 0:
-            # A t interval can reach past the least and the most that regret can be.
-            most = max(1, *seen) * (1 if average else curves.index)
-            low, high = np.clip([low, high], 0, most)
+            curves = values.expanding().mean()[len(values) // 50 :]
+        else:
+            curves = values.fillna(0).cumsum()
+        n_summed = 1 if average else np.arange(1, len(values) + 1)
+        least, most = limits(group, column)
+        mean, low, high = np.clip(interval(curves.T), least * n_summed, most * n_summed)
         seeds = f"{len(group)} seeds" if len(group) > 1 else "one seed"
-        ax.plot(curves.index, mean, label=f"{label} ({seeds})", linewidth=1.4, **style)
+        label += "" if have_equal_seeds else f" ({seeds})"
+        ax.plot(curves.index, mean, label=label, linewidth=1.4, **style)
         if len(lines) <= MOST_BANDS:
-            # The curves alone decide the axes. With few seeds, the bands would flatten them.
-            limits = ax.dataLim.frozen()
             ax.fill_between(curves.index, low, high, color=style["color"], **_BAND)
-            ax.dataLim.set(limits)
+        changes |= {group[0].info["parameters"].get("change_at")} & {*values.index}
+    for step in changes:
+        ax.axvline(step, color="grey", linewidth=0.8, label=f"The change, after {step:,} texts")
     ax.set_xlabel("Texts seen")
-    ax.set_ylabel(_curve_title(column, average, zero_or_one=seen <= {0, 1}))
-    _legend(ax)
+    ax.set_ylabel(_curve_title(column, average, window, zero_or_one=seen <= {0, 1}))
+    _legend(ax, title=seeds.capitalize() if have_equal_seeds else None)
 
 
-def _curve_title(column: str, average: bool, zero_or_one: bool) -> str:
+def _curve_title(column: str, average: bool, window: int | None, zero_or_one: bool) -> str:
+    if window:
+        return f"Average {column} (over the last {window:,} texts)"
     if column != "regret":
         return f"Average {column} so far" if average else f"Total {column} so far"
     if zero_or_one:
         return "Average regret (share of wrong choices)" if average else "Wrong choices so far"
     return "Average regret (reward missed per text)" if average else "Reward missed so far"
+
+
+def cost(runs: Iterable[Run], ax: Axes, labels: Labels = None, measure: Measure = None) -> None:
+    """Each name's average regret, or `measure`, against the CPU time of a run."""
+    for (label, group, style), marker in zip(_lines(runs, labels), cycle("os^Dv"), strict=False):
+        (row,) = summarize(group, measure).itertuples(index=False)
+        ax.plot(row.cpu_seconds, row[2], marker, color=style["color"], label=label)
+        ax.vlines(row.cpu_seconds, row.ci_low, row.ci_high, color=style["color"])
+    ax.set_xlim(left=0)
+    ax.set(xlabel="CPU seconds for one run", ylabel=f"Average {measure_name(measure)}")
+    _legend(ax)
 
 
 def regret_by(
@@ -174,7 +194,11 @@ def regret_by(
         ax.axhline(row.average, label=f"{typeset(row.name, labels)} (baseline)", **style)
         ax.axhspan(row.ci_low, row.ci_high, **style, **_BAND)
     ax.autoscale()  # or a level line could lie on the edge of the axes
-    words = ticks.str.replace(r".*[/\\]", "", regex=True)  # of a path, only the file's name
+    paths = ticks.str.split(r"[/\\]")
+    for depth in range(1, max(map(len, paths)) + 1):  # as little of a path as tells it apart
+        words = paths.str[-depth:].str.join("/")
+        if words.is_unique:
+            break
     slant = 30 if len("".join(words)) > 32 else 0
     ax.set_xticks(range(len(ticks)), words, rotation=slant, parse_math=False)
     ax.set(xlabel=key, ylabel=f"Average {measure_name(measure)}")
@@ -223,7 +247,7 @@ def loss(runs: Iterable[Run], ax: Axes, labels: Labels = None) -> None:
 
 def _lines(runs: Iterable[Run], labels: Labels) -> list[tuple[str, list[Run], Style]]:
     """Each name's label, runs and style. Names in `labels` come first, in its order."""
-    groups = by_name(runs)
+    groups = distinct(runs)
     style_of = styles(groups)
     in_order = dict.fromkeys([*(labels or {}), *style_of])
     return [
@@ -231,13 +255,19 @@ def _lines(runs: Iterable[Run], labels: Labels) -> list[tuple[str, list[Run], St
     ]
 
 
-def _legend(ax: Axes) -> None:
+def _legend(ax: Axes, title: str | None = None) -> None:
+    options: dict[str, Any] = {}
     if len(ax.lines) > 5:  # beside the axes, where it covers nothing
         columns = 1 + len(ax.lines) // 17  # a longer column would be taller than the axes
-        legend = ax.legend(ncols=columns, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    else:
-        legend = ax.legend()
-    typeset_maths(legend)
+        options = {
+            "ncols": columns,
+            "fontsize": "small",
+            "loc": "upper left",
+            "bbox_to_anchor": (1, 1),
+        }
+    # Left to itself, Matplotlib omits every label that starts with "_", as its own "_child0" does.
+    lines = [line for line in ax.lines if not re.fullmatch(r"_child\d+", str(line.get_label()))]
+    typeset_maths(ax.legend(handles=lines, title=title, **options))
 
 
 def typeset_maths(legend: Legend) -> None:

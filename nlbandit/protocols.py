@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -45,6 +45,8 @@ class Phase:
     drift: float = math.nan  # how far the latest embeddings moved, as a share of their length
     next_loss: float | None = None  # on the `n_next` rewards that came afterwards
     n_next: int = 0
+    n_embedded: int | None = None  # the texts of its rebuild
+    cpu_seconds: float | None = field(default=None, compare=False)  # with the rebuild
 
 
 class Belief(NamedTuple):

@@ -69,6 +69,7 @@ class Trainer:
                 bias = 4 * (bias - 0.5)
             self.outputs |= zip(arms, np.vstack([weights, bias]).T, strict=True)
 
+    @torch.inference_mode(False)  # which turns gradients on, whatever the caller has set
     def fit(
         self, texts: Sequence[str], rewards: Floats, arms: Sequence[str], n_new: int
     ) -> list[float]:
@@ -98,7 +99,6 @@ class Trainer:
         self.outputs |= zip(arms, layer.detach().cpu().numpy().astype(float), strict=True)
         return losses
 
-    @torch.enable_grad()
     def backward(self, texts: Sequence[str], rewards: Tensor, layer: Tensor) -> float:
         """Add up one batch's gradient, and return its loss. A few texts at a time save memory."""
         n_known = int(rewards.isfinite().sum())

@@ -1,5 +1,6 @@
 """Small stand-ins, so that most tests need no download and take milliseconds."""
 
+import os
 import re
 import zlib
 from pathlib import Path
@@ -122,7 +123,7 @@ def run(bandit, reward, steps, n_topics=12, seed=0):
 def run_seeds(config):
     """The function of this name in `run.ipynb`."""
     cells = nbformat.read(ROOT / "notebooks" / "run.ipynb", 4).cells
-    names = {}
+    names = {"os": os}
     for mark in ("import nlbandit", "def run_seeds"):
         exec(next(cell.source for cell in cells if mark in cell.source), names)
     return names["run_seeds"](config)

@@ -13,7 +13,7 @@ from nlbandit.config.keys import Keys
 from nlbandit.config.paramfiles import PARTS, override, own_part, parse, read_params, with_preset
 from nlbandit.errors import BanditError, suggest
 
-Purpose = Literal["stream", "exploration", "training", "noise", "parts"]
+Purpose = Literal["stream", "exploration", "training", "noise", "parts", "change"]
 
 
 def generator(seed: int, purpose: Purpose) -> np.random.Generator:
@@ -102,6 +102,10 @@ class Config(Keys):
             raise ValueError("each line of descriptions must have the form 'arm: description'")
         if min(self.train_at, default=1) < 1:
             raise ValueError("train_at counts samples from 1")
+        if self.change and not (own_part(self.change) and self.change_at):
+            raise ValueError("change must have the form file.py:function, and needs change_at")
+        if self.rebuild_window and self.needs_live_agent:
+            raise ValueError("this config needs a live agent, which takes no rebuild_window")
         return self
 
     @classmethod

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nlbandit.config.keys import DEFAULTS
-from nlbandit.config.paramfiles import PARTS
+from nlbandit.config.paramfiles import CODE_KEYS
 
 # These say where and how many, not what: runs that differ only in them are the same experiment.
 BOOKKEEPING = frozenset({"out", "overwrite", "seed", "n_seeds", "cache_embeddings"})
@@ -21,8 +21,8 @@ def experiment(parameters: Mapping[str, Any], parts: Mapping[str, Any]) -> dict[
     """
     every_key = {**DEFAULTS, **parameters}
     values = {key: every_key[key] for key in every_key if key not in BOOKKEEPING}
-    for role in PARTS:  # it does not matter where a part's file lies
-        values[role] = re.sub(r".*[/\\]", "", values[role])
+    for role in CODE_KEYS:  # it does not matter where a part's file lies
+        values[role] = re.sub(r".*[/\\]", "", str(values[role]))
     for role, part in parts.items():
         values[role] = f"{part['name']} (code {str(part['sha256'])[:12]})"
         values[f"{role}_options"] = part["options"]

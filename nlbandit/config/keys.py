@@ -44,7 +44,10 @@ class Stream(BaseModel):
     n_labelled: NonNegativeInt = 0
     split: Literal["tune", "report", "all"] | None = None
     shuffle: bool = True
+    change_at: PositiveInt | None = None
+    change: str | None = None
     feedback_delay: NonNegativeInt = 0
+    feedback_batch: PositiveInt = 1
     click_if_right: Share = 1.0
     click_if_wrong: Share = 0.0
     corrections: Share = 0.0
@@ -122,6 +125,7 @@ class Trainer(BaseModel):
     max_steps: PositiveInt | None = None
     passes: PositiveFloat | None = None
     window_size: PositiveInt | None = 1024
+    rebuild_window: PositiveInt | None = None
     warm_start: bool = True
     batch_size: PositiveInt = 100
     learning_rate: PositiveFloat = 1e-4

@@ -17,6 +17,7 @@ PARTS = {
     "schedule": ("phases",),
     "trainer": ("adam",),
 }
+CODE_KEYS = (*PARTS, "change")  # these may name the user's own code
 
 
 def shipped(folder: str) -> Path:
@@ -49,7 +50,7 @@ def read_params(source: str | os.PathLike[str], within: tuple[Path, ...] = ()) -
 
 def _anchor_paths(values: dict[str, Any], folder: Path) -> None:
     """The files that a parameter file names lie relative to it, not to the working directory."""
-    for role in PARTS:
+    for role in CODE_KEYS:
         own = own_part(str(values.get(role)))
         if own is None:
             continue

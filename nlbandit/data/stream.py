@@ -2,12 +2,17 @@
 
 import json
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from nlbandit.config import Config, generator
+from nlbandit.config.paramfiles import own_part
 from nlbandit.data.sources import Dataset, load_dataset
 from nlbandit.errors import BanditError
+from nlbandit.parts import own_code, records
 from nlbandit.protocols import Floats, Rewards
 from nlbandit.support.files import sha256
 from nlbandit.support.inputs import is_graded
@@ -31,8 +36,12 @@ class Stream:
     fingerprint: str  # of the whole data set
     table: list[Rewards] | None = None  # as in `Dataset`
     labelled: tuple[tuple[str, str], ...] = ()  # texts that are given with their answers first
+    parts: dict[str, Any] = field(default_factory=dict)  # the record of the user's own `change`
+    as_drawn: str = ""  # its `content` when it was drawn, by which a later edit shows
 
     def __post_init__(self) -> None:
+        if len({len(self), *map(len, [self.labels, self.ids, self.table or self.labels])}) > 1:
+            raise BanditError("A stream needs as many labels, ids and rows of rewards as texts.")
         for rewards, label in zip(self.table or (), self.labels, strict=False):
             if rewards.get(label) != max(rewards.values()):
                 raise BanditError("With a table of rewards, each label must be its row's best arm.")
@@ -85,10 +94,18 @@ class Stream:
         by_sample_id = generator(self.seed, "noise").random((max(self.ids) + 1, 3))
         return by_sample_id[self.ids]
 
-    def provenance(self) -> dict[str, str]:
-        """Runs with the same `stream` saw the same texts in the same order, and can be paired."""
-        order = sha256(json.dumps([self.fingerprint, self.ids]).encode())[:16]
-        return {"source": self.source, "fingerprint": self.fingerprint, "stream": order}
+    def content(self) -> str:
+        return sha256(json.dumps([self.texts, self.rewards, self.arms], default=float).encode())
+
+    def provenance(self) -> dict[str, Any]:
+        """Runs with the same `stream` met the same texts and rewards, and can be paired."""
+        content = self.content()
+        is_edited = content != self.as_drawn
+        # The data set's hash and the ids say it all, unless the stream departs from the data set.
+        departure = [content] if is_edited or self.config.change_at else []
+        stream = sha256(json.dumps([self.fingerprint, self.ids, *departure]).encode())[:16]
+        found = {"source": self.source, "fingerprint": self.fingerprint, "stream": stream}
+        return found | {"edited": is_edited}
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -113,14 +130,23 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
     n_labelled = config.n_labelled
     n_samples = config.n_samples or max(1, min(DEFAULT_SAMPLES, len(pool) - n_labelled))
     if n_samples + n_labelled > len(pool):
-        labelled = f" and n_labelled is {n_labelled}" if n_labelled else ""
+        further = f" and n_labelled is {n_labelled}" if n_labelled else ""
         raise BanditError(
-            f"n_samples is {n_samples}{labelled}, but split '{split}' of {config.dataset} "
+            f"n_samples is {n_samples}{further}, but split '{split}' of {config.dataset} "
             f"has only {len(pool)} texts. Ask for fewer, or leave n_samples unset."
         )
-    order = generator(seed, "stream").permutation(pool) if config.shuffle else pool
+    if (config.change_at or 0) >= n_samples or config.feedback_batch > n_samples:
+        raise BanditError(
+            f"The stream has {n_samples} texts. change_at must be below that, and feedback_batch "
+            "at most that."
+        )
+    labelled = pool[:n_labelled]  # in a file's own order, what is known comes first
+    order = pool[n_labelled:]
+    if config.shuffle:
+        order = generator(seed, "stream").permutation(pool)
+        labelled = order[::-1][:n_labelled]  # so that the texts do not depend on `n_labelled`
     ids = order[:n_samples].tolist()
-    return Stream(
+    stream = Stream(
         texts=[dataset.texts[i] for i in ids],
         labels=[dataset.labels[i] for i in ids],
         arms=list(dataset.arms),
@@ -130,5 +156,31 @@ def draw_stream(dataset: Dataset, config: Config, seed: int) -> Stream:
         source=dataset.source,
         fingerprint=dataset.fingerprint,
         table=[dataset.table[i] for i in ids] if dataset.table else None,
-        labelled=tuple((dataset.texts[i], dataset.labels[i]) for i in order[::-1][:n_labelled]),
+        labelled=tuple((dataset.texts[i], dataset.labels[i]) for i in labelled),
+    )
+    if config.change_at:
+        stream = _changed(stream, dataset, config)
+    return replace(stream, as_drawn=stream.content())
+
+
+def swap_arms(stream: Stream, dataset: Dataset, at: int, rng: np.random.Generator) -> Stream:
+    """The default change. After `at` texts, each arm earns what another did before."""
+    circle = rng.permutation(stream.arms).tolist()
+    successor = dict(zip(circle, circle[1:] + circle[:1], strict=True))
+    labels = stream.labels[:at] + [successor[label] for label in stream.labels[at:]]
+    later = [{successor[arm]: row[arm] for arm in row} for row in stream.rewards[at:]]
+    return replace(stream, labels=labels, table=stream.table and stream.table[:at] + later)
+
+
+def _changed(stream: Stream, dataset: Dataset, config: Config) -> Stream:
+    own = own_part(str(config.change))
+    try:
+        change: Any = getattr(own_code.load_module(own[0]), own[1]) if own else swap_arms
+        changed = change(stream, dataset, config.change_at, generator(stream.seed, "change"))
+    except Exception as error:  # a user's code can raise anything
+        raise BanditError(f"The change {config.change} failed: {error!r}") from error
+    if not isinstance(changed, Stream):
+        raise BanditError(f"The change {config.change} must return a Stream, not {changed!r:.40}.")
+    return replace(
+        changed, parts={"change": records.record_of("change", None, config)} if own else {}
     )

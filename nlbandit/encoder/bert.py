@@ -1,25 +1,40 @@
 """A shortcut through BERT: the outputs and gradients of `transformers`, with less work."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+# oneDNN's product, which is twice as fast as torch's own on some CPUs. It is a private operator.
+_ONEDNN: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+# Token counts are rounded up to this, so that shapes repeat: oneDNN compiles a kernel for each.
+TOKEN_STEP = 32
 
 
 def has_shortcut(model: Any) -> bool:
+    """For a model as it was loaded. The shortcut reads its weights, and skips its `forward`."""
     is_bert = type(model).__name__ == "BertModel"
-    return is_bert and model.config.hidden_act == "gelu" and not model.config.is_decoder
+    is_plain = is_bert and model.config.hidden_act == "gelu" and not model.config.is_decoder
+    return is_plain and hasattr(_ONEDNN, "binary")
+
+
+def outline(model: nn.Module) -> list[Any]:
+    """What changes if a model gets adapters, hooks, another `forward`, or dropout."""
+    every_module = nn.modules.module  # which has the hooks that are set for all modules
+    found: list[Any] = [bool(every_module._has_any_global_hook())]
+    for module in model.modules():
+        forward_hooks = module._forward_hooks or module._forward_pre_hooks
+        backward_hooks = module._backward_hooks or module._backward_pre_hooks
+        is_altered = forward_hooks or backward_hooks or module.training or "forward" in vars(module)
+        found.append(None if is_altered else type(module))
+    return found
 
 
 def inputs(model: Any, ids: Tensor) -> Tensor:
     """What enters the first layer, (batch, tokens, width)."""
-    table = model.embeddings.word_embeddings
-    # A sparse gradient spares each small batch a write to the whole vocabulary's rows.
-    words = F.embedding(ids, table.weight, table.padding_idx, sparse=ids.is_cpu)
-    return add_positions(model.embeddings, words)
+    return add_positions(model.embeddings, model.embeddings.word_embeddings(ids))
 
 
 def add_positions(tables: Any, words: Tensor) -> Tensor:
@@ -29,18 +44,41 @@ def add_positions(tables: Any, words: Tensor) -> Tensor:
     return tables.LayerNorm(words + (positions + first_segment))
 
 
+class Packing:
+    """The tokens of a batch as one matrix, without the padding, which only attention needs."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.shape = mask.shape
+        n_kept = math.ceil(int(mask.sum()) / TOKEN_STEP) * TOKEN_STEP
+        # Outside training, a batch's texts are of like length, and there is little to gain.
+        self.is_worthwhile = torch.is_grad_enabled() and n_kept < 0.9 * mask.numel()
+        self.places = mask.flatten().argsort(descending=True, stable=True)[:n_kept]
+
+    def pack(self, x: Tensor) -> Tensor:
+        """From (batch, tokens, width) to (tokens, width)."""
+        return x.flatten(0, 1).index_select(0, self.places) if self.is_worthwhile else x
+
+    def pad(self, x: Tensor) -> Tensor:
+        """Back again."""
+        if not self.is_worthwhile:
+            return x
+        padded = x.new_zeros(self.shape.numel(), x.shape[1]).index_copy_(0, self.places, x)
+        return padded.unflatten(0, self.shape)
+
+
 def through(layers: Any, x: Tensor, mask: Tensor, first_only: bool = False) -> Tensor:
     """The hidden states after these layers, or those of `[CLS]` alone if `first_only`."""
     # Added to the attention scores: log 0 is −∞, so no token attends to padding.
     bias = None if mask.all() else mask[:, None, None, :].to(x.dtype).log()
+    packing = Packing(mask)
+    x = packing.pack(x)
     for layer in layers:
         if first_only and layer is layers[-1]:
+            x = packing.pad(x)
             context = _attend_from_first(layer.attention.self, x, bias)
-            x = x[:, :1]
-        else:
-            context = _attend(layer.attention.self, x, bias)
-        x = _after_attention(layer, x, context)
-    return x
+            return _after_attention(layer, x[:, :1], context)
+        x = _after_attention(layer, x, _attend(layer.attention.self, x, bias, packing))
+    return packing.pad(x)
 
 
 def _after_attention(layer: Any, x: Tensor, context: Tensor) -> Tensor:
@@ -51,18 +89,15 @@ def _after_attention(layer: Any, x: Tensor, context: Tensor) -> Tensor:
     return layer.output.LayerNorm(_linear(layer.output.dense, wide, plus=x))
 
 
-def _attend(attention: Any, x: Tensor, bias: Tensor | None) -> Tensor:
-    n_heads = attention.num_attention_heads
-    query = _split_heads(_linear(attention.query, x), n_heads)
-    key = _split_heads(_linear(attention.key, x), n_heads)
-    value = _split_heads(_linear(attention.value, x), n_heads)
+def _attend(attention: Any, x: Tensor, bias: Tensor | None, packing: Packing) -> Tensor:
+    def by_head(dense: nn.Linear) -> Tensor:
+        """(batch, heads, tokens, head width)."""
+        projected = packing.pad(_linear(dense, x))
+        return projected.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
+
+    query, key, value = map(by_head, [attention.query, attention.key, attention.value])
     context = F.scaled_dot_product_attention(query, key, value, bias)
-    return context.transpose(1, 2).flatten(2)
-
-
-def _split_heads(x: Tensor, n_heads: int) -> Tensor:
-    """From (batch, tokens, width) to (batch, heads, tokens, head width)."""
-    return x.unflatten(-1, (n_heads, -1)).transpose(1, 2)
+    return packing.pack(context.transpose(1, 2).flatten(2))
 
 
 def _attend_from_first(attention: Any, x: Tensor, bias: Tensor | None) -> Tensor:
@@ -87,17 +122,37 @@ def _attend_from_first(attention: Any, x: Tensor, bias: Tensor | None) -> Tensor
 
 
 def _linear(dense: nn.Linear, x: Tensor, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
-    """A dense layer, then GELU or a residual. oneDNN does both in one pass, but has no gradient."""
-    needs_torch = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
-    if _ONEDNN and x.is_cpu and x.shape[1] > 1 and not needs_torch:
-        fused = torch.ops.mkldnn._linear_pointwise
-        if plus is not None:
-            return fused.binary(x, plus, dense.weight, dense.bias, "add")
-        activation = "gelu" if gelu else "none"
-        return fused(x, dense.weight, dense.bias, activation, [], "none")
-    y = dense(x)
+    """A dense layer, then GELU or a residual. Without a gradient, oneDNN does both in one pass."""
+    if not x.is_cpu or x.shape[1] == 1 or torch.is_autocast_enabled("cpu"):
+        y = dense(x)
+    elif torch.is_grad_enabled():
+        y = _Dense.apply(x, dense.weight, dense.bias)
+    elif plus is None:
+        return _product(x, dense.weight, dense.bias, "gelu" if gelu else "none")
+    else:
+        return _ONEDNN.binary(x, plus, dense.weight, dense.bias, "add")
     if gelu:
         return F.gelu(y)
-    if plus is not None:
-        return y + plus
-    return y
+    return y if plus is None else y + plus
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    """x weightᵀ + bias, and then an activation."""
+    return _ONEDNN(x, weight, bias, then, [], "none")
+
+
+class _Dense(torch.autograd.Function):
+    """A dense layer in oneDNN, whose operator has no gradient of its own."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, of_output: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        x, weight = context.saved_tensors
+        by_token = of_output.flatten(0, -2)
+        is_trained = context.needs_input_grad[1]
+        of_weight = _product(by_token.T, x.flatten(0, -2).T) if is_trained else None
+        return _product(of_output, weight.T), of_weight, by_token.sum(0)

@@ -14,6 +14,13 @@ def explain(cause: str, key: str, name: str, config: Config) -> str:
     """`key` is the config's key that names the model."""
     if "custom code" in cause:
         return "it needs remote code, which nlbandit never runs. Choose another model."
+    if "an adapter" in cause:
+        return (
+            "it holds an adapter, in adapter_config.json. Merge that into its model with peft's "
+            "`merge_and_unload`, and save the result in a new folder."
+        )
+    if "tiktoken" in cause and files(name, "*.model", "*.spm"):  # the last reader that was tried
+        return "its tokenizer needs two more packages: pip install sentencepiece protobuf"
     for path in weights(name) + files(name, "*.json", *SETTINGS):
         if _is_damaged(path):
             # In the hub's cache, the name is a link, and deleting only that would change nothing.

@@ -6,7 +6,7 @@ from os.path import expanduser
 from pathlib import Path
 
 from nlbandit.config import Config
-from nlbandit.errors import warn
+from nlbandit.errors import BanditError, warn
 from nlbandit.support.files import file_hash, sha256
 
 VOCABULARY = ["tokenizer.json", "vocab*", "*.model", "*.spm"]
@@ -53,20 +53,28 @@ def download_settings(name: str) -> None:
     import huggingface_hub as hub
 
     folder = folder_of(name)
-    note = folder / ".settings-complete"
+    note = folder / ".settings-checked"
     if folder.parent.name != "snapshots" or note.exists():
         return
-    with suppress(Exception):  # a model that is already downloaded must work without a network
-        for file in [*SETTINGS, CASING]:
-            try:
-                # Unlike a download, this gives up at once if there is no network.
-                hub.get_hf_file_metadata(hub.hf_hub_url(name, file))
-                hub.hf_hub_download(name, file, revision=folder.name)
-            except hub.errors.HfHubHTTPError as error:
-                status = error.response.status_code
-                if status != 404:  # only "not found" says that the model has no such file
-                    warn(f"The hub gave error {status} for '{name}'. Its settings may be absent.")
-                    return
+    if hub.is_offline_mode():
+        warn(f"The hub is not asked how '{name}' is pooled, so only its files here count.")
+        return
+    # Every model has a config.json. If that is not found, the whole repository is out of reach.
+    for file in ["config.json", *SETTINGS, CASING]:
+        try:
+            # Unlike a download, this gives up at once if there is no network.
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, file))
+            hub.hf_hub_download(name, file, revision=folder.name)
+        except Exception as error:  # each kind of fault in a network has an error of its own
+            is_absent = isinstance(error, hub.errors.HfHubHTTPError) and (
+                error.response.status_code == 404
+            )
+            if file == "config.json" or not is_absent:
+                raise BanditError(
+                    f"Cannot ask the hub how '{name}' is pooled: {error!r:.200}. Try again. "
+                    "To go by the files that are here already, set HF_HUB_OFFLINE=1."
+                ) from None
+    with suppress(OSError):
         note.touch()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from transformers import AutoModel, AutoTokenizer
-from transformers.utils import logging
+from transformers.utils import find_adapter_config_file, logging
 
 from nlbandit.config import Config
 from nlbandit.encoder import own_settings
@@ -26,6 +26,9 @@ if hasattr(os, "register_at_fork"):
 def load_pretrained(config: Config) -> tuple[Any, Any]:
     """The model, with dropout off, and its tokenizer."""
     model = _load(config, "encoder", _model)
+    # The settings are kept in the model's layout, so that a saved copy has them too.
+    saved_settings = getattr(model.config, "own_settings", {})
+    model.config.own_settings = own_settings.read(config.encoder) or saved_settings
     if not config.tokenizer:
         return model, _load(config, "encoder", _tokenizer)
     tokenizer = _load(config, "tokenizer", _tokenizer)
@@ -117,6 +120,8 @@ def _load(config: Config, key: str, loader: Callable[..., Any]) -> Any:
 
 
 def _model(name: str, **options: Any) -> Any:
+    if find_adapter_config_file(name, local_files_only="local_files_only" in options):
+        raise ValueError("it holds an adapter")  # which would be ignored unless peft is installed
     with torch.random.fork_rng(devices=[]):  # an absent pooler is filled from the global generator
         model, report = AutoModel.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, **options
@@ -128,8 +133,6 @@ def _model(name: str, **options: Any) -> Any:
         raise ValueError("it is a BERT with relative positions, which transformers 5 cannot run.")
     for tensor in (*model.parameters(), *model.buffers()):
         tensor.data = tensor.data.clone()  # or it stays mapped to its file, and changes with it
-    # The settings are kept in the model's layout, so that a saved copy has them too.
-    model.config.own_settings = own_settings.read(name) or getattr(model.config, "own_settings", {})
     return model.eval()
 
 

@@ -28,11 +28,13 @@ CPU_STATES = 5_000_000
 GPU_STATES = 40_000_000
 # Lengths are rounded up to this so that shapes repeat: oneDNN compiles a kernel for each.
 LENGTH_STEP = 8
+LEAST_FILL = 0.6  # without the shortcut, a batch holds no text under this share of its longest
 
 
 class TransformerEncoder:
     """A pretrained transformer and its tokenizer, pooled to one vector per text."""
 
+    @torch.inference_mode(False)  # or weights that are loaded in that mode could never train
     def __init__(self, config: Config) -> None:
         if config.dtype == "int8":
             raise BanditError("A TransformerEncoder cannot run in int8. Let the bandit make it.")
@@ -40,6 +42,9 @@ class TransformerEncoder:
         self.device = pretrained.pick_device(config.device)
         model, self.tokenizer = pretrained.load_pretrained(config)
         self.model = model.to(self.device)
+        self._as_loaded = bert.outline(model)
+        # A sparse gradient spares each small batch a write to the whole vocabulary's rows.
+        model.get_input_embeddings().sparse = self.device.type == "cpu"
         self.width = model.config.hidden_size
         self.contents = [content(config)]
         self.facts = {  # all that is needed of the model besides its weights
@@ -66,8 +71,9 @@ class TransformerEncoder:
     def batches(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:
         """Positions in `texts` and their embeddings, in batches of like length."""
         chunks = [self.tokens.chunks(ids) for ids in self.tokens(texts)]
-        for rows, length in self._plan_batches(chunks):
-            pooled = self._forward([chunks[row] for row in rows], length)
+        has_shortcut = bert.has_shortcut(self.model) and bert.outline(self.model) == self._as_loaded
+        for rows, length in self._plan_batches(chunks, has_shortcut):
+            pooled = self._forward([chunks[row] for row in rows], length, has_shortcut)
             if self.normalize:
                 pooled = F.normalize(pooled)
             yield rows, pooled
@@ -81,15 +87,18 @@ class TransformerEncoder:
         self.tokens.forget(texts)
 
     def save(self, folder: Path) -> None:
+        # peft moves a layer's weights into a `base_layer`. Its own are the trainer's to put back.
+        weights = self.model.state_dict().items()
+        named_as_loaded = {name.replace(".base_layer", ""): value for name, value in weights}
         try:
             with pretrained.quiet():
-                self.model.save_pretrained(folder)
+                self.model.save_pretrained(folder, state_dict=named_as_loaded)
                 self.tokenizer.save_pretrained(folder)
         except SafetensorError as error:  # which is how it reports a full disk
             raise OSError(error) from None
         # safetensors ignores the umask, and writes files that only their owner can read.
-        for weights in folder.glob("*.safetensors"):
-            shutil.copymode(folder / "config.json", weights)
+        for file in folder.glob("*.safetensors"):
+            shutil.copymode(folder / "config.json", file)
 
     def _probe(self) -> None:
         """Embed texts that begin alike, and refuse a model that cannot tell them apart."""
@@ -108,7 +117,9 @@ class TransformerEncoder:
                 "With any model, max_length must leave room for more than one word."
             )
 
-    def _plan_batches(self, chunks: list[list[Ids]]) -> Iterator[tuple[list[int], int]]:
+    def _plan_batches(
+        self, chunks: list[list[Ids]], has_shortcut: bool
+    ) -> Iterator[tuple[list[int], int]]:
         """Each batch's positions in `chunks`, and the length to which it is padded.
 
         A batch's texts have the same number of chunks, and like lengths, to waste little padding.
@@ -121,12 +132,15 @@ class TransformerEncoder:
             waiting = list(group)
             while waiting:
                 length = lengths[waiting[0]]
-                if len(chunks) > 1:  # a lone text is never padded
+                if has_shortcut and len(chunks) > 1:  # a lone text is never padded
                     rounded_up = math.ceil(length / LENGTH_STEP) * LENGTH_STEP
                     length = min(rounded_up, self.tokens.longest)
                 texts_that_fit = max(1, most_tokens // (length * chunks_per_text))
-                yield waiting[:texts_that_fit], length
-                del waiting[:texts_that_fit]
+                rows = waiting[:texts_that_fit]
+                if not has_shortcut and self.device.type == "cpu":  # it computes all padding too
+                    rows = [row for row in rows if lengths[row] >= LEAST_FILL * length]
+                yield rows, length
+                del waiting[: len(rows)]
 
     def _most_tokens(self) -> int:
         """The most tokens in a forward pass."""
@@ -139,7 +153,7 @@ class TransformerEncoder:
         most_states = CPU_STATES if on_cpu else GPU_STATES
         return min(tokens, most_states // states_per_token)
 
-    def _forward(self, chunks: list[list[Ids]], length: int) -> Tensor:
+    def _forward(self, chunks: list[list[Ids]], length: int, has_shortcut: bool) -> Tensor:
         """One embedding a text, which is the mean of its chunks' embeddings."""
         all_chunks = [ids for parts in chunks for ids in parts]
         lengths = [[len(ids)] for ids in all_chunks]
@@ -154,7 +168,7 @@ class TransformerEncoder:
         ids = padded(all_chunks, np.int64(self.tokenizer.pad_token_id or 0))
         in_bfloat16 = self.config.dtype == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, enabled=in_bfloat16):
-            if bert.has_shortcut(self.model):
+            if has_shortcut:
                 x = bert.inputs(self.model, ids)
                 states = bert.through(self.model.encoder.layer, x, mask, self.tokens.first_only)
             else:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from nlbandit.config import Config
-from nlbandit.config.paramfiles import PARTS, own_part
+from nlbandit.config.paramfiles import CODE_KEYS, own_part
 from nlbandit.errors import BanditError
 from nlbandit.support.files import sha256
 
@@ -20,7 +20,7 @@ CARRIED: ContextVar[Mapping[str, bytes]] = ContextVar("carried")
 
 def read_files(config: Config) -> dict[str, bytes]:
     """A file travels with each job. A module is the worker's own, and its hash is compared."""
-    named = filter(None, (own_part(getattr(config, role)) for role in PARTS))
+    named = filter(None, (own_part(str(getattr(config, key))) for key in CODE_KEYS))
     return {where: read_source(where) for where, _ in named if where.endswith(".py")}
 
 

@@ -31,7 +31,7 @@ def record_of(role: str, part: Any, config: Config) -> Record | None:
         if not own:
             return None
         where, class_name = own
-        options = getattr(config, f"{role}_options")
+        options = getattr(config, f"{role}_options", {})
         return _record(class_name, options, own_code.read_source(where))
     kind = type(part)
     name = building.built_in_name(kind)

@@ -54,6 +54,7 @@ class TrainerAdapter:
         texts = [sample.text for sample in window]
         self.encoder.held.clear()  # those embeddings are about to be out of date
         self.encoder.keep(texts)
+        self.encoder.model.was_trained = True  # for the record, if another bandit gets it
         return self.part.fit(texts, reward_table(window, arms), arms, n_new)
 
     def final_loss(self, window: Sequence[Sample], arms: Sequence[str], first: float) -> float:
@@ -80,9 +81,9 @@ class TrainerAdapter:
         """Check the trainer's losses on one batch, before any weight moves."""
         import torch
 
-        z = self.part.tensor(embeddings).requires_grad_()
-        known = self.part.tensor(rewards)
-        with torch.enable_grad():
+        with torch.inference_mode(False):
+            z = self.part.tensor(embeddings).requires_grad_()
+            known = self.part.tensor(rewards)
             losses = self.part.losses(self.part.predict(z, self.part.layer(arms)), known)
             batch_loss = self.part.batch_loss(z, known)
 

@@ -120,13 +120,22 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
             found.setdefault("encoder", "the encoder's weights or tokenizer have changed")
     if old.get("code") != new.get("code"):
         found["code"] = "nlbandit's code is not the same"
+    streams = [info["data"].get("stream") for info in (old, new) if info["data"].get("edited")]
+    if len(set(streams)) > 1 and run_seeds[0] == run_seeds[1]:
+        found["stream"] = "the stream was edited in another way"
     return "; ".join(found.values())
 
 
 def _settings(info: dict[str, Any]) -> dict[str, Any]:
     """What a record's run was told, seed apart."""
-    values = info["parameters"] | {"name": None, "the arms": info.get("arms")}
-    return experiments.experiment(values, info.get("parts", {}))
+    circumstances = {
+        "name": None,
+        "the arms": info.get("arms"),
+        "the number of samples that it started with": info.get("started_with", 0),
+        "whether its encoder was trained beforehand": info.get("was_trained", False),
+        "whether its stream was edited": info["data"].get("edited", False),
+    }
+    return experiments.experiment(info["parameters"] | circumstances, info.get("parts", {}))
 
 
 def superseded(out: Path, name: str, info: dict[str, Any], overwrite: bool) -> list[Path]:

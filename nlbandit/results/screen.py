@@ -25,4 +25,4 @@ def number_format(summary: pd.DataFrame) -> str:
     smallest = min(sizes[sizes > NEGLIGIBLE * largest], default=1)
     usual = 3 if largest >= 0.01 else 2 - math.log10(largest)  # which gives it three digits
     decimals = math.ceil(max(usual, -math.log10(2 * smallest)))  # so that none reads as 0
-    return f"{{:.{decimals}f}}" if decimals < 10 and largest < 1e9 else "{:.3e}"
+    return f"{{:z.{decimals}f}}" if decimals < 10 and largest < 1e9 else "{:z.3e}"

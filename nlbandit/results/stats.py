@@ -47,16 +47,45 @@ def by_name(runs: Iterable[Run]) -> dict[str, list[Run]]:
             continue
         group = groups[run.name]
         difference = changes(group[0].info, run.info)
-        mixture = f"The seeds of {run.name} are of different experiments: {difference}."
-        if run.info.get("code") != group[0].info.get("code"):
-            raise BanditError(f"{mixture} Run them all with one version.")
         if difference:
-            warn(mixture)
+            raise BanditError(
+                f"The runs of {run.name} are of different experiments, so they cannot be averaged: "
+                f"{difference}. Give each experiment its own name, or run all seeds again."
+            )
         if run.seed > group[-1].seed:
             group.append(run)
         else:
             warn(f"{run.name} has seed {run.seed} more than once. Only the first counts.")
     return groups
+
+
+def are_copies(group: list[Run]) -> bool:
+    """Whether the seed changed nothing, as for a greedy policy on a stream that is not shuffled."""
+    is_one_stream = len({run.info["data"]["stream"] for run in group}) == 1
+    return is_one_stream and all(run.steps.equals(group[0].steps) for run in group)
+
+
+def distinct(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    """Each name's runs, of which copies count as one."""
+    groups = by_name(runs)
+    for name, group in groups.items():
+        if len(group) > 1 and are_copies(group):
+            warn(f"All seeds of {name} gave the same run, so they count as one.")
+            del group[1:]
+    return groups
+
+
+def limits(runs: Iterable[Run], measure: Measure) -> tuple[float, float]:
+    """The least and the most that the measure can be. A t interval may reach past those."""
+    if measure_name(measure) != "regret":
+        return -np.inf, np.inf
+    regrets = np.concatenate([run.steps.regret for run in runs])
+    return min(0, regrets.min()), max(1, regrets.max())
+
+
+def unmoved(group: list[Run]) -> bool:
+    """Whether a phase left the embeddings as they were, apart from rounding."""
+    return any(phase.get("drift", 1) < 1e-5 for run in group for phase in run.info["phases"])
 
 
 def varied(run: Run) -> dict[str, Any]:
@@ -76,13 +105,15 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
     `measure` takes the place of regret. The third column is then `avg_<column>` for a column of
     the steps, and `avg_measure` for a function from a run to a number.
     """
-    groups = by_name(runs)
+    groups = distinct(runs)
     _warn_of_other_streams([group[0] for group in groups.values()])
     _warn_of_no_training(groups)
     has_trained = any(run.info["phases"] for group in groups.values() for run in group)
     rows = []
     for name, group in groups.items():
-        mean, low, high = interval([score(run, measure) for run in group])
+        mean, low, high = np.clip(
+            interval([score(run, measure) for run in group]), *limits(group, measure)
+        )
         row = {
             "name": name,
             "seeds": len(group),
@@ -90,6 +121,7 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
             "ci_low": low,
             "ci_high": high,
             "seconds": np.mean([run.info["seconds"] for run in group]),
+            "cpu_seconds": np.mean([run.info.get("cpu_seconds", np.nan) for run in group]),
             "avg_reward": np.mean([run.avg_reward for run in group]),
         }
         if has_trained:
@@ -105,9 +137,10 @@ def _warn_of_other_streams(runs: list[Run]) -> None:
     streams = {}  # a name that has each
     for run in runs:
         config = _config(run)
-        stream = run.info["data"].get("fingerprint"), config.split, len(run.steps)
-        streams[stream] = (
-            f"{run.name} on {len(run.steps):,} texts of split '{config.split}' of {config.dataset}"
+        kind = "changed " if run.info["data"].get("edited") or config.change_at else ""
+        texts = f"{len(run.steps):,} {kind}texts of split '{config.split}'"
+        streams[run.info["data"].get("fingerprint"), texts] = (
+            f"{run.name} on {texts} of {config.dataset}"
         )
     if len(streams) > 1:
         warn(f"Runs on different texts do not compare: {', '.join(streams.values())}.")
@@ -123,6 +156,12 @@ def _warn_of_no_training(groups: dict[str, list[Run]]) -> None:
             f"{who} trained: the stream ended before the first training phase of "
             f"{', '.join(waiting)}. Use more texts, or a schedule that starts earlier."
         )
+    for name in trained:
+        if unmoved(groups[name]):
+            warn(
+                f"A training phase of {name} moved no embedding. Check that the weights which "
+                "train are part of the encoder, and check learning_rate and early_stop_loss."
+            )
 
 
 def _config(run: Run) -> Config:

@@ -19,11 +19,16 @@ def renew(out: Path, contents: Mapping[str, bytes], is_outdated: Callable[[str],
     listed = {}
     with suppress(OSError, ValueError):
         listed = json.loads((out / LIST).read_bytes())
-    present = {path.name: file_hash(path) for path in out.glob("*") if path.name in listed}
-    ours = dict(present.items() & listed.items())
-    for name in list(filter(is_outdated, ours)):
-        (out / name).unlink()
-        del ours[name]
+    ours = {path.name: listed[path.name] for path in out.glob("*") if path.name in listed}
+    for name in list(ours):
+        try:
+            if file_hash(out / name) != ours[name]:
+                del ours[name]
+            elif is_outdated(name):
+                (out / name).unlink()
+                del ours[name]
+        except OSError as error:  # on Windows, if another program has it open
+            warn(f"{out / name} may be out of date, and cannot be replaced: {error.strerror}.")
     for name, content in contents.items():
         path = out / name
         if path.is_file() and name not in ours and path.read_bytes() != content:

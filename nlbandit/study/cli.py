@@ -90,17 +90,24 @@ def report(
     measure: Annotated[
         str, Option(metavar="COLUMN", help="Report this column of the steps.")
     ] = "regret",
+    steps: Annotated[
+        str | None, Option(metavar="FIRST-LAST", help="Report only these steps of the stream.")
+    ] = None,
 ) -> None:
     """Draw a result folder's figures and tables again. Nothing is run."""
     from nlbandit.results.runs import load_runs
-    from nlbandit.study.report import export
+    from nlbandit.study.report import export, within
 
     labels = {}
     for choice in names or []:
         name, _, label = choice.partition("=")
         labels[name] = label or name
+    runs = load_runs(folder)
+    if steps:
+        runs = within(runs, steps)
+        folder /= f"steps-{steps}"  # so that the whole stream's report stays
     out = out or folder
-    _show(export(load_runs(folder), out, labels, format, measure))
+    _show(export(runs, out, labels, format, measure))
     print(f"Figures and tables are in {out}")
 
 
@@ -137,4 +144,4 @@ def _show(summary: Any) -> None:
 
     print(as_text(summary))
     if (summary.seeds == 1).any():
-        print("One seed is too few for an interval or a ranking. Add --set n_seeds=10.")
+        print("One run is too few for an interval or a ranking. Add --set n_seeds=10.")

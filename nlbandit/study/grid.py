@@ -133,8 +133,8 @@ def _word(value: Any) -> str:
     text = str(value)
     if isinstance(value, float):
         text = text.removesuffix(".0")
-    safe = re.sub(r"[^\w.-]+", "_", text)
-    word = safe[-30:].strip("_.")  # of a long path, the end says most
+    telling = Path(text).name[:40] if len(text) > 30 else text  # of a long path, the end says most
+    word = re.sub(r"[^\w.-]+", "_", telling).strip("_.")
     if word == text:
         return word
     return f"{word}.{sha256(text.encode())[:6]}"

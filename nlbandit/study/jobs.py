@@ -1,5 +1,7 @@
 """The three kinds of job that go to a pool: a trial, a single seed, and a strategy's notebook."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from functools import partial
@@ -57,12 +59,15 @@ def hand_out(pool: Executor, singles: list[tuple[Sweep, int]]) -> None:
 
 def execute_all(sweeps: list[Sweep], jobs: int, environment: dict[str, str]) -> list[str]:
     """Run each strategy's notebook, `jobs` at a time. Returns a message for each that failed."""
-    notebooks = {
-        sweep.config.name: partial(notebook.execute, sweep.config, {FINGERPRINT: sweep.fingerprint})
-        for sweep in sweeps
+    notebooks = {sweep.config.name: partial(notebook.execute, sweep.config) for sweep in sweeps}
+    # A socket's path holds about 100 bytes, which a folder under TMPDIR can exceed.
+    scratch = tempfile.TemporaryDirectory(dir="/tmp" if os.name == "posix" else None)
+    for_kernels = {
+        FINGERPRINT: " ".join({sweep.fingerprint for sweep in sweeps}),
+        notebook.SCRATCH: scratch.name,
     }
     failures = []
-    with on_this_machine(min(jobs, len(sweeps)), environment) as pool:
+    with scratch, on_this_machine(min(jobs, len(sweeps)), environment | for_kernels) as pool:
         for name, job in _as_they_end(pool, notebooks):
             cause = job.exception() or job.result()
             if cause:

@@ -14,24 +14,42 @@ from nlbandit.support.files import sha256
 
 KEYS = set(Config.model_fields)
 AGENT_KEYS = KEYS - keys_of("run") - keys_of("stream") - {"dtype"}  # which define a strategy
+PAPERMILL = "# Parameters\n"  # how the cell starts that papermill adds
 
 
 def read_parameters(variables: dict[str, Any], not_parameters: Collection[str]) -> Config:
     """`variables` are the notebook's. `...` stands for a key that is not set."""
-    if not variables.keys() >= KEYS:
-        raise BanditError("Correct the parameters cell, and run it again.")
-    given = {key: variables[key] for key in KEYS if variables[key] is not ...}
-    for key in variables.keys() - KEYS - set(not_parameters):
-        is_plain = isinstance(variables[key], int | float | str | list | tuple | dict | None)
-        if is_plain and not key.startswith("_"):
-            # It is misspelt, and Config will refuse it. Python would keep it after a correction.
-            given[key] = variables.pop(key)
-            variables.pop("preset", None)
-    by_papermill = any(cell.startswith("# Parameters\n") for cell in variables["In"])
+    by_papermill = any(cell.startswith(PAPERMILL) for cell in variables["In"])
+    current, deleted = _assigned_names(variables["In"])
+    for key in sorted(current & KEYS - variables.keys()):
+        raise BanditError(f"The parameters cell did not set {key}. Correct it, and run it again.")
+    given = {}
+    for key in variables.keys() - deleted - set(not_parameters):
+        value = variables[key]
+        # A plain value under an unknown name is misspelt, and Config will refuse it.
+        is_plain = isinstance(value, int | float | str | list | tuple | dict | None)
+        if value is not ... and (key in KEYS or (is_plain and not key.startswith("_"))):
+            given[key] = value
     config = Config(**_with_preset_of_name(given, by_papermill))
     if "out" in config.model_fields_set:
         return config
     return config.replace(out=os.environ.get("NLBANDIT_OUT") or _folder_for(config))
+
+
+def _assigned_names(cells: list[str]) -> tuple[set[str], set[str]]:
+    """The names that were set from the parameters cell's last run on, and those only set before.
+
+    Python keeps a variable after its line has been deleted, so only the cells' text can tell.
+    """
+    current: set[str] = set()
+    earlier: set[str] = set()
+    for cell in cells:
+        names = set(re.findall(r"(?m)^(\w+) *=(?!=)", cell))
+        if names > {"preset"} and not cell.startswith(PAPERMILL):
+            earlier |= current
+            current = set()
+        current |= names
+    return current, earlier - current
 
 
 def _with_preset_of_name(given: dict[str, Any], by_papermill: bool) -> dict[str, Any]:

@@ -5,8 +5,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ from nlbandit.results.captions import label_of
 from nlbandit.results.comparison import compare
 from nlbandit.results.latex import as_latex
 from nlbandit.results.runs import WRITING, Run, load_runs, to_csv
-from nlbandit.results.stats import by_name, summarize, varied
+from nlbandit.results.stats import by_name, summarize, unmoved, varied
 from nlbandit.support.files import lock
 
 _ONE_COLUMN_OF_A_PAPER: dict[Any, Any] = {
@@ -33,6 +35,7 @@ _ONE_COLUMN_OF_A_PAPER: dict[Any, Any] = {
     "font.size": 8,
     "axes.labelsize": 8,
     "legend.fontsize": 7,
+    "legend.title_fontsize": 7,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
 }
@@ -74,9 +77,12 @@ def export(
     contents[file["summary"]] = to_csv(summary, float_format="%.10g")
     contents[file["pairs"]] = to_csv(pairs.replace(labels), float_format="%.10g")
 
+    window = max(1, min(len(run.steps) for run in runs) // 10)
     figures = {
         file["cumulative"]: partial(plots.regret, runs, average=False, measure=measure),
         file["average"]: partial(plots.regret, runs, measure=measure),
+        file["recent"]: partial(plots.regret, runs, measure=measure, window=window),
+        file["cost"]: partial(plots.cost, runs, measure=measure),
     }
     if len(from_first):
         figures[file["differences"]] = partial(plots.differences, from_first, measure=measure)
@@ -93,6 +99,15 @@ def export(
     return summary
 
 
+def within(runs: list[Run], steps: str) -> list[Run]:
+    """The runs with only these steps, such as "501-1000"."""
+    length = min(len(run.steps) for run in runs)
+    ends = re.fullmatch(r"(\d+)-(\d+)", steps)
+    if not (ends and 1 <= int(ends[1]) <= int(ends[2]) <= length):
+        raise BanditError(f"--steps takes FIRST-LAST, within 1-{length}, and not '{steps}'.")
+    return [replace(run, steps=run.steps[int(ends[1]) - 1 : int(ends[2])]) for run in runs]
+
+
 def _report_files(measure: str, format: str) -> dict[str, str]:
     """The name of each file that a measure's report can have."""
     word = re.sub(r"\W", "_", measure)
@@ -104,6 +119,8 @@ def _report_files(measure: str, format: str) -> dict[str, str]:
         "differences": f"differences{ending}.{format}",
         "cumulative": f"cumulative_{word}.{format}",
         "average": f"average_{word}.{format}",
+        "recent": f"recent_{word}.{format}",
+        "cost": f"cost{ending}.{format}",
         "by": f"{word}_by_*.{format}",  # the star stands for a key of a grid
         "loss": f"loss.{format}",
     }
@@ -113,8 +130,9 @@ def _warn_of_twins(runs: list[Run]) -> None:
     """Strategies that differ only later than the stream reaches would pass for a tie."""
     by_choices = defaultdict(list)
     for name, group in by_name(runs).items():
-        choices = tuple((run.info["data"]["stream"], *run.steps.arm) for run in group)
-        by_choices[choices].append(name)
+        if not unmoved(group):  # which has a warning of its own
+            choices = tuple((run.info["data"]["stream"], *run.steps.arm) for run in group)
+            by_choices[choices].append(name)
     for names in by_choices.values():
         if len(names) > 1:
             warn(
@@ -147,7 +165,7 @@ def _draw(plot: Callable[..., None], format: str) -> bytes:
         # In a paper's low figure, what the label says in brackets needs a line of its own.
         ax.set_ylabel(ax.get_ylabel().replace(" (", "\n("))
         if ax.get_legend():
-            _move_legend_below(figure, ax)
+            _move_legend_below(figure, ax, has_dashes=format != "png")
         else:
             _make_room_for_rows(figure, ax)
         figure.savefig(image, format=format, dpi=110)
@@ -161,12 +179,22 @@ def _make_room_for_rows(figure: Figure, ax: Axes) -> None:
     figure.set_size_inches(max(figure.get_figwidth(), names_width + 1.5), 0.8 + 0.4 * len(names))
 
 
-def _move_legend_below(figure: Figure, ax: Axes) -> None:
+def _move_legend_below(figure: Figure, ax: Axes, has_dashes: bool) -> None:
     """The figure grows to hold its legend, so that no number of names squeezes the axes."""
-    ax.legend().remove()
+    inside: Any = ax.get_legend()
+    inside.remove()
+    if has_dashes:  # a paper may be printed in grey
+        for line, dashes in zip(ax.lines, cycle(plots.DASHES), strict=False):
+            line.set_linestyle(dashes)
     width, height = figure.get_size_inches()
     for columns in (3, 2, 1):
-        legend = figure.legend(loc="outside lower center", ncols=columns, handlelength=3)
+        legend = figure.legend(
+            handles=ax.lines,
+            title=inside.get_title().get_text(),
+            loc="outside lower center",
+            ncols=columns,
+            handlelength=3,
+        )
         plots.typeset_maths(legend)
         legend_width, legend_height = np.divide(legend.get_window_extent().size, figure.dpi)
         if legend_width < width or columns == 1:

@@ -30,10 +30,11 @@ def simulate(agent: Any, stream: Stream, progress: Progress = None) -> Run:
     """Let a `Bandit` or a `NeuralLinear` decide on each text. `progress` gets step numbers."""
     _check(agent, stream)
     is_live = not isinstance(agent, Bandit)
+    n_known = len((agent.bandit if is_live else agent).samples)
     player = service.find("the live player")(agent, stream) if is_live else Player(agent)
     n_phases = len(player.bandit.phases)
     n_tunings = len(player.tunings())
-    info = _describe(player.bandit, stream, is_live)
+    info = _describe(player.bandit, stream, is_live) | {"started_with": n_known}
 
     started = time.perf_counter()
     cpu_started = time.process_time()
@@ -47,6 +48,7 @@ def simulate(agent: Any, stream: Stream, progress: Progress = None) -> Run:
 
 def play(player: Player, stream: Stream, progress: Progress) -> pd.DataFrame:
     """The simulator's loop. Returns a row for each step."""
+    config = stream.config
     chosen = []
     trained = []
     owed: deque[tuple[str, str, float]] = deque()  # rewards that have yet to arrive
@@ -56,8 +58,11 @@ def play(player: Player, stream: Stream, progress: Progress) -> pd.DataFrame:
 
         arm = player.choose(text)
         owed.append((text, arm, stream.reward(row, arm)))
-        if len(owed) > stream.config.feedback_delay:
-            player.update(*owed.popleft(), train=True)
+        if len(owed) >= config.feedback_delay + config.feedback_batch:
+            for n_left in reversed(range(config.feedback_batch)):
+                player.update(
+                    *owed.popleft(), train=not n_left
+                )  # a phase waits for the whole batch
 
         chosen.append(arm)
         trained.append(len(player.bandit.phases) - n_phases)
@@ -116,7 +121,8 @@ def _describe(bandit: Bandit, stream: Stream, is_live: bool) -> dict[str, Any]:
             "threads": torch.get_num_threads(),
             "device": str(getattr(bandit.encoder, "device", "cpu")),
         },
-        "parts": dict(records),
+        "parts": records | stream.parts,
+        "was_trained": hasattr(getattr(bandit.encoder, "model", None), "was_trained"),
     }
     # Only where the parameters and the data do not say it, so that earlier records still match.
     if bandit.descriptions != as_arms(stream.arms, config):

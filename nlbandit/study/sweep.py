@@ -30,11 +30,12 @@ class Sweep:
     ) -> None:
         """`own` holds parts like those that each seed's bandit will be given."""
         self.dataset = dataset or load_dataset(config)
-        self.config = draw_stream(self.dataset, config, config.seed).config
+        first = draw_stream(self.dataset, config, config.seed)
+        self.config = first.config
         self.out = Path(config.out)
         self.seeds = range(config.seed, config.seed + config.n_seeds)
         self.code = own_code.read_files(config)  # the files of the config's own parts
-        records = identify(config, as_given(own or {}, config, config.seed))
+        records = identify(config, as_given(own or {}, config, config.seed)) | first.parts
         version = code_of_run(config, records)
         contents = {
             "data": {"fingerprint": self.dataset.fingerprint},
@@ -42,8 +43,8 @@ class Sweep:
             "code": version,
             "parts": records,
         }
-        self.fingerprint = sha256(repr(contents).encode())
-        if os.environ.get(FINGERPRINT, self.fingerprint) != self.fingerprint:
+        self.fingerprint = sha256(repr(contents).encode())[:16]
+        if self.fingerprint not in os.environ.get(FINGERPRINT, self.fingerprint):
             raise BanditError(
                 "The data, the encoder or the code has changed since the command began."
             )

@@ -50,7 +50,9 @@ class Int8Model:
         self._files = {name: _mapped(folder / name) for name in [*facts["sha256"], FACTS]}
         self._sessions: dict[int, Any] = {}  # by their number of threads
 
-        width = facts["width"]
+        # A word's embedding may be narrower than the hidden states, as in ALBERT.
+        column_bytes = facts["n_words"] * np.dtype(facts["word_type"]).itemsize
+        width = len(self._files[WORDS]) // (column_bytes + 4 * len(facts["inexact_words"]))
         table = np.frombuffer(self._files[WORDS], facts["word_type"], facts["n_words"] * width)
         self._words = table.reshape(-1, width)
         exact = np.frombuffer(self._files[WORDS], "<f4", offset=table.nbytes).reshape(-1, width)

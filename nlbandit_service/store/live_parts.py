@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from nlbandit.config import Config
+from nlbandit.errors import BanditError
 from nlbandit.parts.answers import has, wrong_answer
 from nlbandit.parts.assembly import Parts
 from nlbandit.parts.head_adapter import HeadAdapter
@@ -82,6 +83,11 @@ class RevisingHead(HeadAdapter):
 
 class LiveParts(Parts):
     head_adapter = RevisingHead
+
+    def check_training(self) -> None:
+        if self.config.rebuild_window:
+            raise BanditError("A live agent learns from its whole log, so unset rebuild_window.")
+        super().check_training()
 
     def replaced(self, config: Config, new: Mapping[str, Any]) -> Self:
         """Other parts, made of these and some new objects. A head that stays keeps its fit."""

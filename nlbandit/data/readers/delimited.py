@@ -35,7 +35,7 @@ def read_delimited(path: Path) -> list[Sheet]:
         quote = min(quotes, key=lambda quote: _misfit(_reader(file, delimiter, quote)))
         reader = _reader(file, delimiter, quote)
         try:
-            return [Sheet(list(map(tuple, reader)))]  # tuples take less memory
+            return [Sheet(list(map(tuple, reader)), delimiter=delimiter)]  # tuples take less memory
         except csv.Error:
             raise ValueError(
                 f"a quote is out of place in line {reader.line_num} or above it. Close the "

@@ -2,17 +2,12 @@
 
 import gzip
 import io
-import re
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-import chardet
+import cchardet
 
 from nlbandit.data.readers.limits import MAX_BYTES, check_size
-
-# These encodings spell other characters in plain ASCII, so they would change a text like `+AGE-`.
-ASCII_IN_DISGUISE = ["utf-7", "hz"]
-NOT_PLAIN = re.compile(rb"[\x00\x1b\x80-\xff]")
 
 
 class Sheet(NamedTuple):
@@ -21,6 +16,7 @@ class Sheet(NamedTuple):
     # The number by which messages call the first row. 0 marks a header that the format
     # guarantees, such as the keys of JSON records.
     first: int = 1
+    delimiter: str = ","
 
 
 def from_records(records: list[Any], name: str = "") -> Sheet:
@@ -41,12 +37,6 @@ def open_text(path: Path) -> TextIO:
         content = gzip.open(io.BytesIO(content)).read(MAX_BYTES + 1)  # noqa: SIM115
     n_delimiters = max(map(content.count, b",;\t|"))
     check_size(len(content), n_cells=content.count(b"\n") + n_delimiters)
-    # chardet scores only the start of what it gets, and plain ASCII tells it nothing.
-    telling_lines = b"".join(filter(NOT_PLAIN.search, io.BytesIO(content)))
-    detected = chardet.detect(
-        telling_lines,
-        max_bytes=len(content) + 1,
-        prefer_superset=True,
-        exclude_encodings=ASCII_IN_DISGUISE,
-    )
-    return io.TextIOWrapper(io.BytesIO(content), detected["encoding"] or "utf-8")
+    encoding = cchardet.detect(content)["encoding"]
+    # A damaged character becomes U+FFFD, and the other rows stay as they were typed.
+    return io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8", errors="replace")

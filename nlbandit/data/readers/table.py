@@ -33,7 +33,7 @@ class Table:
         top_number = 0 if header_is_certain else _find_top(rows, known)
         self.top = top = rows[top_number]
         self.rows = {number: row for number, row in rows.items() if number >= top_number}
-        _even_out(self.rows, len(top))
+        _even_out(self.rows, len(top), sheet.delimiter)
         # Copies of a header come from joining two exports. If the top row is data, use `rows`.
         self.below = {number: row for number, row in self.rows.items() if row != top}
         # The cells of each column that are not empty.
@@ -70,7 +70,7 @@ def _find_top(rows: dict[int, Any], known: set[str]) -> int:
     return min(number for number in widths if widths[number] >= usual_width)
 
 
-def _even_out(rows: dict[int, Any], width: int) -> None:
+def _even_out(rows: dict[int, Any], width: int, delimiter: str) -> None:
     """Pad short rows. Refuse a long one, in which a delimiter inside a text shifts the cells."""
     # Where rows may end in an empty cell, a shift can push out that cell alone.
     may_end_empty = any(len(row) == width and not row[-1] for row in rows.values())
@@ -78,7 +78,8 @@ def _even_out(rows: dict[int, Any], width: int) -> None:
         is_shifted = may_end_empty and len(row) > width and row[width - 1]
         if is_shifted or any(row[width:]):
             raise BanditError(
-                f"row {number} has more cells than the header. If a text contains the "
-                "character that separates the columns, put that text in double quotes."
+                f"row {number} has more cells than the header. The columns were taken to be "
+                f"separated by {delimiter!r}. If a text contains that character, put the text in "
+                "double quotes. If another one separates them, save the file with commas or tabs."
             )
         row[:] = (row + [""] * width)[:width]
