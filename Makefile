@@ -16,10 +16,10 @@ RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
 RIVALS = $(BIN)/python -m experiments.rivals.run report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
-imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies languages change mail first_day auto transfer: export OMP_NUM_THREADS ?= 1
+imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies languages change silence mail first_day auto transfer: export OMP_NUM_THREADS ?= 1
 
 .PHONY: study test test-study lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
-.PHONY: equal_steps_fresh readings networks policies languages change mail first_day auto transfer
+.PHONY: equal_steps_fresh readings networks policies languages change silence mail first_day auto transfer
 
 study: setup
 	$(STUDY)
@@ -73,8 +73,12 @@ equal_steps_fresh: setup
 	$(STUDY) experiments/equal_steps/often.yaml experiments/equal_steps/rarely.yaml \
 		--set seed=10 --set n_seeds=20 --out $(OUT)/$@
 
-readings networks policies languages change mail: setup
+readings networks policies languages silence mail: setup
 	$(BIN)/python -m experiments.$@.run --out $(OUT)/$@
+
+change: setup
+	$(BIN)/python -m experiments.change.run --out $(OUT)/$@
+	$(BIN)/python -m experiments.change.steady --out $(OUT)/$@
 
 first_day: setup .venv/.rivals
 	$(BIN)/python -m experiments.first_day.labels report --out $(OUT)/$@

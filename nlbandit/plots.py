@@ -19,7 +19,7 @@ from nlbandit.errors import BanditError
 from nlbandit.results.captions import Labels, typeset
 from nlbandit.results.measures import Measure, measure_name, per_step
 from nlbandit.results.runs import Run
-from nlbandit.results.stats import distinct, interval, limits, summarize
+from nlbandit.results.stats import cpu_seconds, distinct, interval, limits, summarize
 
 # Okabe and Ito's colours and Tol's muted ones. Both were designed for colour-blind readers.
 COLOURS = {
@@ -114,7 +114,7 @@ def regret(
     column = measure_name(measure)
     lines = _lines(runs, labels)
     have_equal_seeds = len({len(group) for _, group, _ in lines}) == 1
-    seen = set()
+    seen: set[float] = set()
     changes = set()
     for label, group, style in lines:
         # A column per seed, over the steps that all seeds reached.
@@ -157,9 +157,9 @@ def _curve_title(column: str, average: bool, window: int | None, zero_or_one: bo
 def cost(runs: Iterable[Run], ax: Axes, labels: Labels = None, measure: Measure = None) -> None:
     """Each name's average regret, or `measure`, against the CPU time of a run."""
     for (label, group, style), marker in zip(_lines(runs, labels), cycle("os^Dv"), strict=False):
-        (row,) = summarize(group, measure).itertuples(index=False)
-        ax.plot(row.cpu_seconds, row[2], marker, color=style["color"], label=label)
-        ax.vlines(row.cpu_seconds, row.ci_low, row.ci_high, color=style["color"])
+        mean, low, high = summarize(group, measure).iloc[0, 2:5]
+        ax.plot(cpu_seconds(group), mean, marker, color=style["color"], label=label)
+        ax.vlines(cpu_seconds(group), low, high, color=style["color"])
     ax.set_xlim(left=0)
     ax.set(xlabel="CPU seconds for one run", ylabel=f"Average {measure_name(measure)}")
     _legend(ax)

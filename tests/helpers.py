@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import zlib
 from pathlib import Path
 
@@ -123,7 +124,7 @@ def run(bandit, reward, steps, n_topics=12, seed=0):
 def run_seeds(config):
     """The function of this name in `run.ipynb`."""
     cells = nbformat.read(ROOT / "notebooks" / "run.ipynb", 4).cells
-    names = {"os": os}
+    names = {"os": os, "sys": sys}
     for mark in ("import nlbandit", "def run_seeds"):
         exec(next(cell.source for cell in cells if mark in cell.source), names)
     return names["run_seeds"](config)
@@ -179,3 +180,18 @@ def run_examples(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     assert examples
     exec("\n".join(examples), {})
+
+
+def untimed_phases(run):
+    return [phase | {"cpu_seconds": None} for phase in run.info["phases"]]
+
+
+def lora_trainer():
+    """The class that `docs/api.md` shows."""
+    from nlbandit.trainer import Trainer
+
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.S)
+    (example,) = [each for each in examples if "class LoRA" in each]
+    names = {"Trainer": Trainer, "torch": sys.modules["torch"]}
+    exec(example.partition("\nrun = ")[0], names)
+    return names["LoRA"]

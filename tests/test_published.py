@@ -45,6 +45,7 @@ def runs():
 def test_the_tables_follow_from_the_runs_and_the_runs_from_the_shipped_files(runs, study):
     for name, table in {"summary": summarize, "differences": compare}.items():
         stored = pd.read_csv(ROOT / "figures" / study / f"{name}.csv")
+        stored = stored.drop(columns="cpu_seconds", errors="ignore")
         pd.testing.assert_frame_equal(table(runs[study]), stored, rtol=1e-8, check_dtype=False)
     for run in runs[study]:
         stored = run.info["parameters"]

@@ -3,15 +3,11 @@
 make mail
 """
 
-import argparse
 from collections.abc import Callable
-from itertools import product
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from experiments import tasks
+from experiments import cases, tasks
 from experiments.languages.run import datasets
 from nlbandit import Config, NeuralLinear, simulate
 from nlbandit.data import Dataset, Stream, draw_stream
@@ -38,6 +34,11 @@ SMALL_TALK = [  # model-written
     "Please pass this on if somebody else is the right person for it.",
 ]
 SENDERS = ["Support", "you", "Help Desk <help@example.com>"]
+FOREIGN_HEADERS = [
+    "Von: Hilfe <help@example.com>\nGesendet: {day}. Mai 2026 09:12\nAn: me@example.com",
+    "De : Aide <help@example.com>\nEnvoyé : {day} mai 2026 09:12\nÀ : me@example.com",
+    "De: Ayuda <help@example.com>\nEnviado el: {day} de mayo de 2026\nPara: me@example.com",
+]
 
 
 class Wrapping:
@@ -73,7 +74,22 @@ class Wrapping:
         return self.pick(layouts)
 
     def above_a_quote(self, request: str) -> str:
-        return self.quoted(request, f"{self.pick(self.requests)} {self.pick(self.requests)}")
+        return self.quoted(request, self.earlier())
+
+    def earlier(self) -> str:
+        return f"{self.pick(self.requests)} {self.pick(self.requests)}"
+
+    def above_outlook_html(self, request: str) -> str:
+        fields = {"From": "help@example.com", "Sent": "4 May 2026", "To": "me@example.com"}
+        header = "<br>\r\n".join(f"<b>{name}:</b>&nbsp;{value}" for name, value in fields.items())
+        return f"<p>{request}</p>\r\n<p>{header}</p>\r\n<p>{self.earlier()}</p>"
+
+    def above_a_foreign_header(self, request: str) -> str:
+        header = self.pick(FOREIGN_HEADERS).format(day=self.rng.integers(1, 29))
+        return f"{request}\n\n{header}\n\n{self.earlier()}"
+
+    def below_a_quote(self, request: str) -> str:
+        return f"Hello,\n\n> {self.earlier()}\n\n{request}"
 
     def only_in_the_quote(self, request: str) -> str:
         return self.quoted(self.pick(VAGUE), request)
@@ -97,6 +113,7 @@ class Wrapping:
 
 
 SHAPES = ["bare", "html", "above_a_quote", "only_in_the_quote", "any_reply"]
+SHAPES += ["above_outlook_html", "above_a_foreign_header", "below_a_quote"]
 SHAPES += ["amid_small_talk", "amid_articles"]
 
 
@@ -111,22 +128,11 @@ def stream(shape: str, seed: int, split: str) -> Stream:
     return draw_stream(mails, Config(dataset="mail"), seed)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("figures/local/mail"))
-    parser.add_argument("--split", choices=["tune", "report"], default="report")
-    parser.add_argument("--seeds", type=int, default=5)
-    args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for seed, shape in product(range(args.seeds), SHAPES):
-        mails = stream(shape, seed, args.split)
-        run = simulate(NeuralLinear(mails.arms, "auto", seed), mails)
-        second_half = run.steps.reward[len(mails) // 2 :].mean()
-        rows.append({"shape": shape, "seed": seed, "right": run.avg_reward, "late": second_half})
-        pd.DataFrame(rows).round(4).to_csv(args.out / "runs.csv", index=False)
-        print(rows[-1], flush=True)
+def play(shape: str, seed: int, split: str) -> dict[str, float]:
+    mails = stream(shape, seed, split)
+    run = simulate(NeuralLinear(mails.arms, "auto", seed), mails)
+    return {"right": run.avg_reward, "late": run.steps.reward[len(mails) // 2 :].mean()}
 
 
 if __name__ == "__main__":
-    main()
+    cases.main(play, {"shape": SHAPES}, "mail/runs.csv")

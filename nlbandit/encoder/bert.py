@@ -16,14 +16,13 @@ TOKEN_STEP = 32
 def has_shortcut(model: Any) -> bool:
     """For a model as it was loaded. The shortcut reads its weights, and skips its `forward`."""
     is_bert = type(model).__name__ == "BertModel"
-    is_plain = is_bert and model.config.hidden_act == "gelu" and not model.config.is_decoder
-    return is_plain and hasattr(_ONEDNN, "binary")
+    return is_bert and model.config.hidden_act == "gelu" and not model.config.is_decoder
 
 
 def outline(model: nn.Module) -> list[Any]:
     """What changes if a model gets adapters, hooks, another `forward`, or dropout."""
-    every_module = nn.modules.module  # which has the hooks that are set for all modules
-    found: list[Any] = [bool(every_module._has_any_global_hook())]
+    shared = nn.modules.module  # which has the hooks that are set for all modules at once
+    found: list[Any] = [*shared._global_forward_hooks, *shared._global_forward_pre_hooks]
     for module in model.modules():
         forward_hooks = module._forward_hooks or module._forward_pre_hooks
         backward_hooks = module._backward_hooks or module._backward_pre_hooks
@@ -123,7 +122,8 @@ def _attend_from_first(attention: Any, x: Tensor, bias: Tensor | None) -> Tensor
 
 def _linear(dense: nn.Linear, x: Tensor, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
     """A dense layer, then GELU or a residual. Without a gradient, oneDNN does both in one pass."""
-    if not x.is_cpu or x.shape[1] == 1 or torch.is_autocast_enabled("cpu"):
+    has_onednn = x.is_cpu and hasattr(_ONEDNN, "binary")
+    if not has_onednn or x.shape[1] == 1 or torch.is_autocast_enabled("cpu"):
         y = dense(x)
     elif torch.is_grad_enabled():
         y = _Dense.apply(x, dense.weight, dense.bias)

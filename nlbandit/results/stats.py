@@ -83,6 +83,10 @@ def limits(runs: Iterable[Run], measure: Measure) -> tuple[float, float]:
     return min(0, regrets.min()), max(1, regrets.max())
 
 
+def cpu_seconds(group: list[Run]) -> float:
+    return float(np.mean([run.info.get("cpu_seconds", np.nan) for run in group]))
+
+
 def unmoved(group: list[Run]) -> bool:
     """Whether a phase left the embeddings as they were, apart from rounding."""
     return any(phase.get("drift", 1) < 1e-5 for run in group for phase in run.info["phases"])
@@ -121,7 +125,6 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
             "ci_low": low,
             "ci_high": high,
             "seconds": np.mean([run.info["seconds"] for run in group]),
-            "cpu_seconds": np.mean([run.info.get("cpu_seconds", np.nan) for run in group]),
             "avg_reward": np.mean([run.avg_reward for run in group]),
         }
         if has_trained:

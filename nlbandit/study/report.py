@@ -25,7 +25,7 @@ from nlbandit.results.captions import label_of
 from nlbandit.results.comparison import compare
 from nlbandit.results.latex import as_latex
 from nlbandit.results.runs import WRITING, Run, load_runs, to_csv
-from nlbandit.results.stats import by_name, summarize, unmoved, varied
+from nlbandit.results.stats import by_name, cpu_seconds, summarize, unmoved, varied
 from nlbandit.support.files import lock
 
 _ONE_COLUMN_OF_A_PAPER: dict[Any, Any] = {
@@ -66,7 +66,9 @@ def export(
     labels = labels | {name: label_of(name, labels) for name in names}
 
     summary = summarize(runs, measure).set_index("name").loc[names].reset_index()
-    _warn_of_twins(runs)
+    groups = by_name(runs)
+    summary["cpu_seconds"] = [cpu_seconds(groups[name]) for name in names]
+    _warn_of_twins(groups)
     pairs = compare(runs, measure)
     from_first = compare(runs, measure, baseline=names[0])
     from_first = from_first.sort_values("a", key=lambda column: column.map(names.index))
@@ -126,10 +128,10 @@ def _report_files(measure: str, format: str) -> dict[str, str]:
     }
 
 
-def _warn_of_twins(runs: list[Run]) -> None:
+def _warn_of_twins(groups: dict[str, list[Run]]) -> None:
     """Strategies that differ only later than the stream reaches would pass for a tie."""
     by_choices = defaultdict(list)
-    for name, group in by_name(runs).items():
+    for name, group in groups.items():
         if not unmoved(group):  # which has a warning of its own
             choices = tuple((run.info["data"]["stream"], *run.steps.arm) for run in group)
             by_choices[choices].append(name)

@@ -21,7 +21,7 @@ EXPLANATION = {"text": "str", "arm": "str", "reward": float, "similarity": float
 
 def load_history(folder: str | os.PathLike[str]) -> pd.DataFrame:
     """A stored agent's `history()`, even while it is open. It needs none of the agent's parts."""
-    return history(formats.read(Path(folder)).log)
+    return history(formats.read_history(Path(folder)))
 
 
 def history(log: Log) -> pd.DataFrame:

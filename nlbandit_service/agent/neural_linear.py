@@ -459,7 +459,9 @@ class NeuralLinear:
             held.enter_context(storage.only_writer(path))
             if arms is None or storage.holds_agent(path):
                 request = restore.Request(arms, config, seed)
-                agent = cls(restore.restore(path, own, device, request))
+                stored = formats.read(path, in_place=True)
+                held.callback(stored.log.database.close)  # which undoes what is not committed
+                agent = cls(restore.restore(path, stored, own, device, request))
             else:
                 config = as_config(config or DEFAULT_PRESET)
                 agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
@@ -471,7 +473,9 @@ class NeuralLinear:
     def load(cls, folder: Folder, *, device: str | None = None, **own: Any) -> Self:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
         with storage.taking_turns(Path(folder)):
-            stored = restore.restore(Path(folder), own, device, restore.Request())
+            stored = restore.restore(
+                Path(folder), formats.read(Path(folder)), own, device, restore.Request()
+            )
         return cls(stored)
 
     @atomic
@@ -490,7 +494,10 @@ class NeuralLinear:
         """Let go of an opened folder, so that another may open it. The agent can still be read."""
         with self.lock:
             if self._folder:
-                storage.move_log_to_memory(self._log)
+                samples: list[Any] = self.bandit.samples
+                storage.move_log_to_memory(
+                    self._log, {each.key: each.embedding for each in samples}
+                )
             self._folder_lock.close()
 
     def __enter__(self) -> Self:

@@ -37,9 +37,14 @@ class Restored(NamedTuple):
     log: Log
 
 
-def restore(folder: Path, own: Mapping[str, Any], device: str | None, request: Request) -> Restored:
+def restore(
+    folder: Path,
+    stored: formats.Stored,
+    own: Mapping[str, Any],
+    device: str | None,
+    request: Request,
+) -> Restored:
     """`own` holds the parts that the caller has passed, by role."""
-    stored = formats.read(folder)
     log = stored.log
     seed = log.state["seed"]
     config = Config(**log.state["config"])

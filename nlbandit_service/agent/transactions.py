@@ -23,7 +23,7 @@ def atomic(method: Method) -> Method:
     def call(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             work = partial(method, agent, *args, **kwargs)
-            with _holding_back_sigterm():
+            with _holding_back(signal.SIGTERM), _holding_back(signal.SIGINT):
                 return agent._calls.run(work, agent._fit)
         finally:
             _swap_handler(signal.SIGINT, _press_ctrl_c_later, signal.default_int_handler)
@@ -76,20 +76,21 @@ def commit(log: Log) -> None:
 
 
 @contextmanager
-def _holding_back_sigterm() -> Iterator[None]:
+def _holding_back(number: int) -> Iterator[None]:
     """A handler that closes or saves the agent must not meet a call that is half done."""
-    handler: Any = signal.getsignal(signal.SIGTERM)
+    handler: Any = signal.getsignal(number)
     received = []
 
     def note(*arguments: object) -> None:
         received.append(arguments)
 
     try:
-        if callable(handler):
-            _swap_handler(signal.SIGTERM, handler, note)
+        # Python's own handler only raises, which stops the call and undoes it.
+        if callable(handler) and handler not in (signal.default_int_handler, _press_ctrl_c_later):
+            _swap_handler(number, handler, note)
         yield
     finally:
-        _swap_handler(signal.SIGTERM, note, handler)
+        _swap_handler(number, note, handler)
         if received:
             handler(*received[0])
 

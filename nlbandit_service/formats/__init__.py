@@ -12,13 +12,21 @@ from nlbandit_service.store.log import Log
 
 
 class Stored(NamedTuple):
-    log: Log  # a copy, in today's format
+    log: Log  # in today's format
     encoder_folder: Path | None
     verify_encoder: Callable[[Path], Any] = storage.verify
     complete: Callable[[Any], Any] = lambda parts: None  # fills in what needs the agent's encoder
 
 
-def read(folder: Path) -> Stored:
+def read_history(folder: Path) -> Log:
+    """Only what `history` needs."""
+    if storage.manifest(folder)["format"] < storage.FORMAT:
+        return read(folder).log
+    return Log(storage.read_database(folder, storage.history_alone))
+
+
+def read(folder: Path, in_place: bool = False) -> Stored:
+    """With `in_place`, a log of today's format is not copied, and what changes awaits a commit."""
     manifest = storage.manifest(folder)
     if manifest["format"] == 1:
         from nlbandit_service.formats import format1  # which needs torch
@@ -30,7 +38,11 @@ def read(folder: Path) -> Stored:
         # The encoder's hashes have been checked with the other files'.
         return Stored(log, encoder_folder, Path.exists, complete)
 
-    log = Log(storage.read_database(folder))
+    if in_place and manifest["format"] == storage.FORMAT:
+        log = Log(storage.in_place(folder))
+        log.begin()
+    else:
+        log = Log(storage.read_database(folder, storage.whole))
     name = log.state.get("encoder")
     # The columns tell the format, since a kill may come between writing the log and the manifest.
     if not _has_columns(log, "samples", Lesson):

@@ -47,6 +47,10 @@ class Group:
 class Changes:
     """All that it finds follows from the log alone, so it finds the same after reopening."""
 
+    rows: np.ndarray  # a ROW for each reward that has been read, and spare ones
+    n_read: int
+    groups: list[Group]
+
     def __init__(self, log: list[Observation], n_arms: int) -> None:
         self.log = log
         self.n_arms = n_arms

@@ -60,6 +60,9 @@ class Int8Encoder:
     def save(self, target: Path) -> None:
         self.converted.save(target)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Int8Encoder, (self.config, self.converted)  # so that a copy shares the tokenizer
+
     def _pool(self, session: Any, ids: Ids) -> np.ndarray:
         """One text's embedding."""
         chunks = self.tokens.chunks(ids)

@@ -1,12 +1,13 @@
 """A converted model: a few files that never change, shared by all agents that use them.
 
-In one process the agents share one `Int8Model`. On one disk their folders hold hard links to the
-same files, so each folder is complete, and deleting one harms no other.
+In one process the agents share one `Int8Model`. It keeps a copy of its own of the files, and so
+does each agent's folder, so that nothing that happens to one folder can harm another agent.
 """
 
 import json
 import mmap
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any, Self
@@ -37,17 +38,13 @@ def load(folder: Path) -> "Int8Model":
                 raise ValueError(f"{name} has changed")
     except (OSError, ValueError, KeyError) as error:
         raise BanditError(f"The int8 model in {folder} is damaged: {error}.") from None
-    model = _LOADED.get(key) or _LOADED.setdefault(key, Int8Model(folder))
-    model.folders[folder.resolve()] = None
-    return model
+    return _LOADED.get(key) or _LOADED.setdefault(key, Int8Model(folder))
 
 
 class Int8Model:
     def __init__(self, folder: Path) -> None:
         self.facts = facts = json.loads((folder / FACTS).read_bytes())
-        self.folders: dict[Path, None] = {}  # that have held its files, the latest last
-        # Mapped files take memory only where they are read, and outlive their folder.
-        self._files = {name: _mapped(folder / name) for name in [*facts["sha256"], FACTS]}
+        self._files = {name: _private_copy(folder / name) for name in [*facts["sha256"], FACTS]}
         self._sessions: dict[int, Any] = {}  # by their number of threads
 
         # A word's embedding may be narrower than the hidden states, as in ALBERT.
@@ -92,23 +89,8 @@ class Int8Model:
         return session
 
     def save(self, target: Path) -> None:
-        """Link each file from a folder that has it whole, or else copy it."""
-        target.mkdir(parents=True, exist_ok=True)
         for name, content in self._files.items():
-            (target / name).unlink(missing_ok=True)
-            if not self._link(name, target):
-                write_whole(target / name, content)
-        load(target)  # which checks the files, and notes the folder
-
-    def _link(self, name: str, target: Path) -> bool:
-        for folder in reversed(list(self.folders)):
-            try:
-                if file_hash(folder / name) == self.facts["sha256"].get(name):
-                    os.link(folder / name, target / name)
-                    return True
-            except OSError:  # it has been deleted, or is on another disk
-                continue
-        return False
+            write_whole(target / name, content)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -124,9 +106,15 @@ def _unpickle(files: dict[str, bytes]) -> Int8Model:
         return load(Path(scratch))
 
 
-def _mapped(path: Path) -> Any:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def _private_copy(path: Path) -> Any:
+    """A mapped file takes memory only where it is read. This one has no name, and ends with us."""
+    try:
+        with path.open("rb") as original, tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError:  # the machine has no room for temporary files
+        return path.read_bytes()
 
 
 def _drop_sessions() -> None:

@@ -1,10 +1,14 @@
 """Share work among threads."""
 
+import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -14,12 +18,26 @@ if hasattr(os, "sched_getaffinity"):  # a container may have only some of the ma
     CORES = min(CORES, len(os.sched_getaffinity(0)))
 
 
+@cache
+def cpu_quota(groups: Path = Path("/sys/fs/cgroup")) -> float:
+    """How many CPUs' worth of time a container gets, by either version of control groups."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # without a quota, the file is absent or says "max"
+            quota, period = map(
+                int, " ".join((groups / name).read_text() for name in names).split()
+            )
+            if quota > 0:
+                return math.ceil(quota / period)
+    return math.inf
+
+
 def usable_threads() -> int:
-    """As many as torch uses, without importing it."""
-    if hasattr(sys.modules.get("torch"), "get_num_threads"):
-        return int(sys.modules["torch"].get_num_threads())
+    """As many as torch uses, without importing it. More than the quota would only wait."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(int(asked), 1) if asked.isdecimal() else CORES
+    threads = max(int(asked), 1) if asked.isdecimal() else CORES
+    if hasattr(sys.modules.get("torch"), "get_num_threads"):
+        threads = sys.modules["torch"].get_num_threads()
+    return int(min(threads, cpu_quota()))
 
 
 def side_by_side(works: Sequence[Callable[[], Any]]) -> list[Any]:

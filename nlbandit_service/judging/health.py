@@ -49,7 +49,8 @@ class Figures(list[tuple[Any, ...]]):
             return "not known, since no reward has come yet"
         mean = _number((rows.reward if values is None else values).mean())
         dates = [f"{time:%Y-%m-%d}" for time in rows.time.dropna().agg(["min", "max"]).dropna()]
-        self.append((what, mean, len(rows), " to ".join(dates)))
+        numbers = f"{rows.index[0] + 1:,} to {rows.index[-1] + 1:,}"
+        self.append((what, mean, len(rows), numbers, " to ".join(dates)))
         span = f" ({' to '.join(dates)})" if dates else ""  # the oldest logs have no times
         return f"{mean} over {len(rows):,} decisions{span}"
 
@@ -85,7 +86,7 @@ def health(history: pd.DataFrame) -> Health:
     findings += [*_stopped(log), *_missing(log, say), *_seldom_sure(log, say)]
     for check in (_zeros, _like_chance, _sure, _arms):
         findings += check(rewarded, say)
-    figures = pd.DataFrame(say, columns=["figure", "mean", "decisions", "dates"])
+    figures = pd.DataFrame(say, columns=["figure", "mean", "decisions", "numbers", "dates"])
     return Health(trend, verdict, findings, figures)
 
 
@@ -101,16 +102,24 @@ def _rewarded(log: pd.DataFrame) -> pd.DataFrame:
 
 def _trend(rows: pd.DataFrame, least: float, level: float) -> tuple[str, Change | None]:
     """Compare the last half, quarter, eighth and so on with the decisions just before it."""
-    falls: list[Change] = []
-    rises: list[Change] = []
-    size = len(rows) // 2
-    while size >= SHORTEST:
-        before = rows[-3 * size : -size]  # not all earlier ones: the first mistakes hide a fall
-        after = rows[-size:]
-        gap, p_value = _compare(after, before)
-        if abs(gap) > least and p_value < level:
-            (rises if gap > 0 else falls).append(Change(p_value, size, before, after))
-        size //= 2
+    sizes = [
+        len(rows) // 2**halvings for halvings in range(1, (len(rows) // SHORTEST).bit_length())
+    ]
+
+    def changes(stretches: list[tuple[pd.DataFrame, pd.DataFrame]], sign: int) -> list[Change]:
+        found = []
+        for before, after in stretches:
+            gap, p_value = _compare(after, before)
+            if sign * gap > least and p_value < level:
+                found.append(Change(p_value, len(after), before, after))
+        return found
+
+    # Not with all earlier ones, since the first mistakes would hide a fall.
+    latest = [(rows[-3 * size : -size], rows[-size:]) for size in sizes]
+    falls = changes(latest, sign=-1)
+    rises = changes(latest, sign=1)
+    if not falls + rises:  # an agent learns most at its start
+        rises = changes([(rows[:size], rows[size:]) for size in sizes], sign=1)
     if falls and rises and rises[-1].size < falls[-1].size:
         # It fell and then rose. That is still worse, unless it is about back where it was.
         gap, p_value = _compare(rises[-1].after, falls[-1].before)

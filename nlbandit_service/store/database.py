@@ -5,7 +5,7 @@ import json
 import sqlite3
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -81,6 +81,7 @@ class Database:
 
     def __init__(self, path: PurePath | None = None, mode: str = "rwc") -> None:
         self.path = path
+        self.embeddings: Mapping[int, Array] = {}  # of the samples, if the table lacks them
         address = f"{uri(path)}?mode={mode}" if path else ":memory:"
         try:
             self.connection = sqlite3.connect(
@@ -125,9 +126,29 @@ class Database:
     def select(self, table: str, where: str = "1", *parameters: Any) -> list[list[Any]]:
         """The rows that meet a condition, in the order of their keys."""
         rows = self.run(f"SELECT * FROM {table} WHERE {where} ORDER BY key", *parameters)
-        return [_converted(DECODERS, table, row[:-1]) for row in rows]
+        found = [_converted(DECODERS, table, row[:-1]) for row in rows]
+        if self.embeddings and table == "samples":
+            return [list(Lesson(*row)._replace(embedding=self.embeddings[row[0]])) for row in found]
+        return found
 
-    def copy_to(self, other: "Database") -> "Database":
+    def without_embeddings(self, tables: Iterable[str]) -> "Database":
+        """A copy of these tables in memory, for reading. The embeddings are most of the file."""
+        self.run("ATTACH ':memory:' AS thin")
+        try:
+            self.run("SAVEPOINT reading")  # so that all tables show the same moment
+            for table in tables:
+                found = [name for _, name, *_ in self.run(f"PRAGMA main.table_info({table})")]
+                columns = ", ".join(found).replace("embedding", "NULL AS embedding")
+                self.run(f"CREATE TABLE thin.{table} AS SELECT {columns} FROM main.{table}")
+            self.run("RELEASE reading")
+            copy = self.copy_to(Database(), "thin")
+        finally:
+            self.connection.rollback()
+            self.run("DETACH thin")
+        copy.run("PRAGMA query_only = ON")
+        return copy
+
+    def copy_to(self, other: "Database", name: str = "main") -> "Database":
         """Replace all that the other holds, in one transaction."""
 
         def give_up_if_busy(status: int, *_: int) -> None:
@@ -136,19 +157,19 @@ class Database:
                 raise sqlite3.OperationalError("another program or a running call holds it")
 
         try:
-            self.connection.backup(other.connection, progress=give_up_if_busy)
+            self.connection.backup(other.connection, progress=give_up_if_busy, name=name)
         except sqlite3.Error as error:
             raise (other if other.path else self)._explained(error) from None
         return other
 
-    def is_intact(self) -> bool:
+    def is_intact(self, tables: Iterable[str] = TABLES) -> bool:
         """SQLite checks its own structures, but does not notice a changed byte in a value."""
         try:
-            for table in TABLES:
+            for table in tables:
                 for *cells, checksum in self.connection.execute(f"SELECT * FROM {table}"):
                     if _checksum(cells) != checksum:
                         return False
-            return self.run("PRAGMA quick_check") == [("ok",)]
+            return tables is not TABLES or self.run("PRAGMA quick_check") == [("ok",)]
         except sqlite3.Error:
             return False
 

@@ -6,15 +6,16 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from pathlib import Path
+from copy import deepcopy
+from pathlib import Path, PurePath
 from typing import Any
 
 from nlbandit.errors import AgentFailed, BanditError
 from nlbandit.support.files import file_hash, lock, write_whole
 from nlbandit_service.store import database
-from nlbandit_service.store.database import Database, damaged
+from nlbandit_service.store.database import TABLES, Array, Database, damaged
 from nlbandit_service.store.log import Log
 
 FORMAT = 5
@@ -68,26 +69,37 @@ def taking_turns(folder: Path, writing: bool = False) -> AbstractContextManager[
     return lock(folder, busy, TURN, database.WAIT) if waits else nullcontext()
 
 
-def read_database(folder: Path) -> Database:
+def read_database(folder: Path, read: Callable[[Database], Database]) -> Database:
     """A checked copy in memory, whatever a writer does meanwhile. It changes no file."""
-    path = folder.resolve() / LOG
-    with errors(folder, "read"):
-        if not path.exists() or path.stat().st_size % 512:  # SQLite would read zeros past a cut
-            raise damaged(path, "it is missing or cut short")
-        try:
-            copy = _copy_to_memory(path, "ro")
-        except AgentFailed as error:
-            # After a kill SQLite may have to write before it can read, so it gets a copy.
-            with tempfile.TemporaryDirectory() as scratch:
-                for file in folder.glob(f"{LOG}*"):
-                    shutil.copyfile(file, Path(scratch, file.name))
-                try:
-                    copy = _copy_to_memory(Path(scratch, LOG), "rw")
-                except AgentFailed:
-                    raise error from None
-    if not copy.is_intact():
-        raise damaged(path, "a row has changed, or a table is missing")
-    return copy
+    path = _log_file(folder)
+    try:
+        with closing(Database(path, "ro")) as on_disk:
+            return read(on_disk)
+    except AgentFailed as error:
+        # After a kill SQLite may have to write before it can read, so it gets a copy.
+        with errors(folder, "read"), tempfile.TemporaryDirectory() as scratch:
+            for file in folder.glob(f"{LOG}*"):
+                shutil.copyfile(file, Path(scratch, file.name))
+            try:
+                with closing(Database(Path(scratch, LOG), "rw")) as on_disk:
+                    return read(on_disk)
+            except AgentFailed:
+                raise error from None
+
+
+def whole(on_disk: Database) -> Database:
+    return _checked(on_disk.copy_to(Database()), on_disk.path)
+
+
+def history_alone(on_disk: Database) -> Database:
+    tables = ["state", "offers", "entries"]
+    return _checked(on_disk, on_disk.path, tables).without_embeddings(tables)
+
+
+def in_place(folder: Path) -> Database:
+    """The log's own file, checked. This is for the one who has the folder open."""
+    path = _log_file(folder)
+    return _checked(Database(path, "rw"), path)
 
 
 def write(folder: Path, log: Log, encoder: Any) -> None:
@@ -97,7 +109,8 @@ def write(folder: Path, log: Log, encoder: Any) -> None:
             (folder / UNFINISHED).touch()
         write_encoder(folder, log, encoder)
         with closing(Database(folder.resolve() / LOG)) as on_disk:
-            log.database.copy_to(on_disk)
+            is_thin = log.database.run("PRAGMA query_only") == [(1,)]  # the agent has been closed
+            (deepcopy(log.database) if is_thin else log.database).copy_to(on_disk)
         write_whole(folder / MANIFEST, json.dumps({"format": FORMAT}).encode())
         (folder / UNFINISHED).unlink(missing_ok=True)
     tidy(folder, log)
@@ -109,19 +122,25 @@ def move_log_to(folder: Path, log: Log, encoder: Any) -> None:
         write(folder, log, encoder)
     elif not (folder / log.state["encoder"]).exists():  # a built-in one has replaced the user's own
         write_encoder(folder, log, encoder)
-    log.database = Database(folder / LOG, "rw")
-    log.begin()
-    log.set(**log.state)  # restoring may have changed it
+    if not log.database.path:
+        log.database = Database(folder / LOG, "rw")
+        log.begin()
+        log.set(**log.state)  # restoring may have changed it
     log.commit()
     tidy(folder, log)
+    for path in list((folder / log.state["encoder"]).rglob("*")):
+        if path.is_file() and path.stat().st_nlink > 1:  # damage to another folder would reach it
+            write_whole(path, path.read_bytes())
 
 
-def move_log_to_memory(log: Log) -> None:
-    """Close the log's file, and keep a copy that can only be read."""
+def move_log_to_memory(log: Log, embeddings: Mapping[int, Array]) -> None:
+    """Close the log's file. The copy that is kept can only be read, and shares the `embeddings`."""
     on_disk = log.database
-    log.database = on_disk.copy_to(Database())
+    if on_disk.connection.in_transaction:
+        raise AgentFailed("Cannot close the agent from within a running call.")
+    log.database = on_disk.without_embeddings(TABLES)
+    log.database.embeddings = embeddings
     on_disk.close()
-    log.database.run("PRAGMA query_only = ON")
 
 
 def new_encoder_name() -> str:
@@ -134,12 +153,12 @@ def write_encoder(folder: Path, log: Log, encoder: Any) -> None:
     if encoder is None or _is_intact(target):
         return
     with errors(folder, "save"):
-        shutil.rmtree(target, ignore_errors=True)  # its files may be links to another agent's
+        shutil.rmtree(target, ignore_errors=True)
         target.mkdir()
         encoder.save(target)
         hashes = {}
         for path in sorted(path for path in target.rglob("*") if path.is_file()):
-            # Windows flushes only what is open for writing. A link may be another user's file.
+            # Windows flushes only what is open for writing.
             with path.open("r+b" if os.name == "nt" else "rb") as written:
                 os.fsync(written.fileno())
             hashes[path.relative_to(target).as_posix()] = file_hash(path)
@@ -178,9 +197,19 @@ def errors(folder: Path, verb: str) -> Iterator[None]:
         raise AgentFailed(f"Cannot {verb} the agent in {folder}: {error}") from error
 
 
-def _copy_to_memory(path: Path, mode: str) -> Database:
-    with closing(Database(path, mode)) as on_disk:
-        return on_disk.copy_to(Database())
+def _log_file(folder: Path) -> Path:
+    path = folder.resolve() / LOG
+    with errors(folder, "read"):
+        if not path.exists() or path.stat().st_size % 512:  # SQLite would read zeros past a cut
+            raise damaged(path, "it is missing or cut short")
+    return path
+
+
+def _checked(log: Database, path: PurePath | None, tables: Iterable[str] = TABLES) -> Database:
+    if not log.is_intact(tables):
+        log.close()
+        raise damaged(path, "a row has changed, or a table is missing")
+    return log
 
 
 def _is_intact(encoder: Path) -> bool:

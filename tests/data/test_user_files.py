@@ -152,3 +152,22 @@ def test_a_subject_that_repeats_is_the_label(tmp_path):
 def test_each_text_knows_its_row_in_the_file(tmp_path):
     (tmp_path / "t.csv").write_text("text,label\na,x\n\nb,\nc,y\n")
     assert load_dataset(Config(dataset=tmp_path / "t.csv")).rows == [2, 5]
+
+
+def test_a_cut_character_costs_only_itself(tmp_path):
+    rows = [f"Mon colis n°{row} n’est pas arrivé,{'ab'[row % 2]}\n".encode() for row in range(600)]
+    rows[300] = "Déjà".encode()[:-1] + b",a\n"
+    texts, _ = read(tmp_path / "t.csv", b"text,label\n" + b"".join(rows))
+    assert texts[299:301] == ["Mon colis n°299 n’est pas arrivé", "Déj\ufffd"]
+
+
+def test_a_row_that_starts_like_an_image_is_text(tmp_path):
+    texts = ["My car is late", "BMW: la voiture est très chère", "Où est passé mon colis"]
+    table = pd.DataFrame({"text": texts, "label": list("aba")})
+    assert read(tmp_path / "t.csv", table.to_csv(index=False).encode("cp1252"))[0] == texts
+
+
+def test_a_file_with_another_separator_is_told_which_one_was_assumed(tmp_path):
+    lines = [f"Sales {row} rose{' , as planned' * (row == 9)} .@up\n" for row in range(20)]
+    with pytest.raises(BanditError, match="separated by ','"):
+        read(tmp_path / "t.txt", "".join(lines))

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -151,20 +152,38 @@ def test_settings_are_fetched_for_a_model_that_transformers_downloaded(monkeypat
     assert own_settings.read(name).items() >= {"pooling": "mean", "normalize": True}.items()
 
 
-@pytest.mark.parametrize("status", [429, 503, 401])
-def test_only_a_real_not_found_is_remembered(monkeypatch, tmp_path, status):
+@pytest.mark.parametrize("status", [429, 503, 401, 404, None])
+def test_only_a_file_that_does_not_exist_is_taken_for_absent(monkeypatch, tmp_path, status):
     def refuse(url):
         response = SimpleNamespace(status_code=status, headers={}, request=url)
-        raise HfHubHTTPError("", response=response)
+        raise HfHubHTTPError("", response=response) if status else ConnectionResetError()
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    snapshot = Path(hf_hub_download(name, "config.json")).parent
-    (snapshot / ".settings-asked").touch()  # as an earlier release left it after such an error
-    with monkeypatch.context() as patch, pytest.warns(UserWarning, match=f"error {status}"):
+    hf_hub_download(name, "config.json")
+    with monkeypatch.context() as patch:
         patch.setattr("huggingface_hub.get_hf_file_metadata", refuse)
-        assert own_settings.read(name) == {}
+        with pytest.raises(BanditError, match="Cannot ask the hub how"):
+            own_settings.read(name)
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        with pytest.warns(UserWarning, match="only its files here count"):
+            assert own_settings.read(name) == {}
     assert own_settings.read(name)["pooling"] == "mean"
+
+
+def test_a_folder_with_an_adapter_is_refused_by_that_name(frozen, folder):
+    (folder / "adapter_config.json").write_text("{}")
+    with pytest.raises(BanditError, match="holds an adapter"):
+        TransformerEncoder(frozen.replace(encoder=folder))
+
+
+@pytest.mark.skipif(bool(find_spec("sentencepiece")), reason="sentencepiece is installed")
+def test_a_tokenizer_that_needs_sentencepiece_says_so(frozen, folder):
+    (folder / "tokenizer.json").unlink()
+    (folder / "spiece.model").write_bytes(b"\n\x0e\n\x05<unk>")
+    edit(folder / "tokenizer_config.json", tokenizer_class="AlbertTokenizer")
+    with pytest.raises(BanditError, match="pip install sentencepiece"):
+        TransformerEncoder(frozen.replace(encoder=folder))
 
 
 @pytest.mark.parametrize("mode", ["mean", "cls"])

@@ -15,7 +15,7 @@ from nlbandit.results.stats import holm
 
 
 def test_tables_equal_scipys_t_tests_over_the_shared_streams():
-    a, b = [0.1, 0.2, 0.6, 0.9], [0.2, 0.25, 0.9]
+    a, b = [0.3, 0.4, 0.5, 0.6], [0.4, 0.45, 0.8]
     runs = [*runs_of(a=a, b=b), made_up("elsewhere", 0, 0.5, stream="other")]
     alone, paired = stats.ttest_1samp(a, 0), stats.ttest_rel(a[:3], b)
     summary, (row,) = summarize(runs), compare(runs).to_numpy()
@@ -85,13 +85,13 @@ def test_a_measure_that_gives_no_number_is_refused(table, measure, message):
 
 
 def test_each_names_difference_from_a_baseline_is_drawn_with_its_interval():
-    runs = runs_of(a=[0.1, 0.3], never=[0.5, 0.5], z=[0.6, 0.6])
+    runs = runs_of(a=[0.19, 0.21], never=[0.5, 0.5], z=[0.6, 0.6])
     ax = Figure().subplots()
     plots.differences(compare(runs, baseline="never"), ax, labels={"z": "Last"})
     assert [tick.get_text() for tick in ax.get_yticklabels()] == ["a\n− never", "Last\n− never"]
     intervals, dots = ax.collections
     assert_allclose(dots.get_offsets(), [[-0.3, 0], [0.1, 1]])
-    paired = stats.ttest_rel([0.1, 0.3], [0.5, 0.5])
+    paired = stats.ttest_rel([0.19, 0.21], [0.5, 0.5])
     assert_allclose(intervals.get_segments()[0][:, 0], paired.confidence_interval())
     with pytest.raises(BanditError, match="Did you mean 'never'"):
         compare(runs, baseline="nevr")
@@ -181,8 +181,8 @@ def test_a_shipped_name_keeps_its_colour_and_no_two_lines_look_alike():
 
     crowd = looks([*plots.COLOURS, *"abcdefghijkl", "mine"])
     assert len(set(crowd.values())) == len(crowd) == len(plots.COLOURS) + 13
-    assert all(crowd[f"{name} (one seed)"][0] == plots.COLOURS[name] for name in plots.COLOURS)
-    assert looks(["mine"])["mine (one seed)"] == (plots.colour("mine"), "-")
+    assert all(crowd[name][0] == plots.COLOURS[name] for name in plots.COLOURS)
+    assert looks(["mine"])["mine"] == (plots.colour("mine"), "-")
     few = looks(["router", "router_ucb", "router_thompson", "no_names_greedy", "no_names_thompson"])
     assert len({colour for colour, _ in few.values()}) == 5
 
@@ -209,3 +209,12 @@ def test_a_recheck_counts_the_choices_that_differ(tmp_path):
         made_up("mine", seed, 1, arms).save(tmp_path / folder)
     recheck = runpy.run_path(ROOT / "experiments" / "recheck.py")["recheck"]
     assert recheck(tmp_path / "new", tmp_path / "old").other_choices.tolist() == [2]
+
+
+def test_copies_of_one_run_are_no_evidence_but_pair_with_each_run_that_varies():
+    runs = runs_of(a=[0.1] * 3, b=[0.2] * 3, c=[0.3, 0.31, 0.32])
+    with pytest.warns(UserWarning, match="All seeds of [ab] gave the same run"):
+        summary = summarize(runs)
+    assert summary.seeds.tolist() == [1, 1, 3] and summary.ci_low.count() == 1
+    a_b, a_c, _ = compare(runs).itertuples()
+    assert np.isnan([a_b.ci_low, a_b.p_holm]).all() and 0 < a_c.p_holm < 0.01

@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,13 +11,13 @@ import torch
 from helpers import ARMS, finish, play, tickets
 from model_folders import ODD, declare, family_config
 from numpy.testing import assert_allclose, assert_array_equal
-from transformers import BertModel
+from transformers import BertModel, ElectraConfig, ElectraModel
 
 from nlbandit import BanditError, Config, NeuralLinear, load_stream
 from nlbandit.encoder import CachedEncoder
 from nlbandit.encoder.identity import digest
 from nlbandit.parts.building import build
-from nlbandit_service.int8 import conversion
+from nlbandit_service.int8 import conversion, threads
 
 
 def made(config):
@@ -213,3 +214,34 @@ def test_an_extra_encoders_files_count_for_the_digest(frozen, folder):
     before = digest(config)
     declare(folder)
     assert digest(config) != before
+
+
+def test_a_model_whose_words_are_narrower_than_its_states_is_converted(
+    frozen, small_bert, tmp_path
+):
+    folder = shutil.copytree(small_bert, tmp_path / "electra")
+    sizes = {"embedding_size": 8, "hidden_size": 16, "num_attention_heads": 2, "vocab_size": 40}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        ElectraModel(ElectraConfig(**sizes, num_hidden_layers=1)).save_pretrained(folder)
+    config = frozen.replace(encoder=folder, pooling="mean", normalize=True)
+    found, exact = (made(config.replace(dtype=d)).embed(["late"]) for d in ("int8", "float32"))
+    assert (found * exact).sum() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("files", "quota"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, np.inf),
+        ({"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, np.inf),
+    ],
+)
+def test_the_threads_keep_to_a_containers_quota(tmp_path, monkeypatch, files, quota):
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(threads, "cpu_quota", partial(threads.cpu_quota, tmp_path))
+    assert threads.usable_threads() == min(8, quota)

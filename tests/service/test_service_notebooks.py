@@ -31,7 +31,8 @@ def test_a_readers_own_file_goes_through_the_printed_command(start, tmp_path):
     (folder,) = tmp_path.glob("figures/local/agent-my-*")
     with NeuralLinear.open(folder) as agent:  # the kernel that made it is gone
         assert set(agent.arms) == set(queues)
-        assert sorted(agent.history().text) == sorted(rows.message)
+        assert len(agent.history()) == 34  # and the other 16 were taught as labels
+        assert {sample.text for sample in agent.bandit.samples} == set(rows.message)
         assert agent.pending == []
 
 

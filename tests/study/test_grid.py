@@ -128,3 +128,8 @@ except BanditError:
     print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"False"
+
+
+def test_a_long_model_name_is_not_cut_within_a_word():
+    (config,) = expand(["router"], {}, {"encoder": "distilbert/distilbert-base-uncased"})
+    assert config.name.startswith("router+encoder-distilbert-base-uncased.")

@@ -102,9 +102,25 @@ def test_a_users_file_with_a_shipped_name_stays_the_users(kernel, capsys):
 def test_a_misspelt_key_is_refused_until_it_is_put_right(kernel, typed):
     with pytest.raises(BanditError, match=f"Unknown parameter '{typed.split()[0]}'"):
         kernel.configure(typed)
-    with pytest.raises(BanditError, match="Correct the parameters cell"):
+    with pytest.raises(BanditError, match="Unknown parameter"):
         kernel.read()
     assert kernel.configure("eps = 2").eps == 2
+
+
+def test_a_key_whose_line_is_deleted_is_unset_and_one_that_was_not_reached_is_named(kernel):
+    kernel.run("preset = None\nn_sample = 200\neps = 2")
+    with pytest.raises(BanditError, match="Did you mean 'n_samples'"):
+        kernel.read()
+    kernel.run("preset = None\nn_samples = 200")
+    assert kernel.read() == Config(n_samples=200)
+    kernel.run("preset = None\nn_samples = oops\nseed = 3")
+    with pytest.raises(BanditError, match="did not set seed"):
+        kernel.read()
+
+
+def test_a_short_run_by_hand_shows_a_bar(kernel, small, capsys):
+    assert not any(kernel.run_all(small))
+    assert "0/10" in capsys.readouterr().out
 
 
 def test_a_readers_own_variables_are_no_parameters(kernel):

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -82,13 +83,13 @@ def test_report_writes_chosen_names_for_a_paper_and_leaves_the_folder_alone(grid
     assert CliRunner().invoke(app, [*command, "z=$5 & up", "--name", "a"]).exit_code == 0
     figures = {path.stem: path.read_bytes() for path in paper.glob("*.pdf")}
     assert (
-        len(figures) == 5 and {"differences", "regret_by_eps", "regret_by_policy"} < figures.keys()
+        len(figures) == 7 and {"differences", "regret_by_eps", "regret_by_policy"} < figures.keys()
     )
     for content in figures.values():
         assert b"/Type3" not in content and b"/Subtype /Image" not in content
         assert re.search(rb"/MediaBox \[ 0 0 244.8 ", content)
     rows = latex_rows(paper)
-    assert rows[0] == r"{\$5 \& up} & 1 & $0.250$ & $0.750$ &  \\" and len(rows) == 5
+    assert rows[0] == r"{\$5 \& up} & 1 & $0.250$ &  \\" and len(rows) == 5
     assert r"2 & $0.110 \pm 0.127$" in rows[1]
     assert sorted(folder.rglob("*")) == before
     error = CliRunner().invoke(app, [*command, "leftout"]).exception
@@ -138,7 +139,7 @@ def test_each_measure_has_its_own_files_and_none_outlives_the_runs_it_shows(tmp_
     report(tmp_path)
     of_regret = files_in(tmp_path)
     report(tmp_path, "--measure", "confidence", "--format", "svg")
-    assert of_regret.items() < files_in(tmp_path).items() and len(files_in(tmp_path)) == 12
+    assert of_regret.items() < files_in(tmp_path).items() and len(files_in(tmp_path)) == 16
     report(tmp_path, "--name", "a")
     assert not (tmp_path / "differences.png").exists()
 
@@ -173,7 +174,7 @@ def test_a_summary_counts_a_seed_once_and_warns_of_mixtures():
         assert summarize(runs + runs).equals(summarize(runs))
     with pytest.warns(UserWarning, match="b on 1 texts of split 'tune'"):
         summarize([*runs, with_parameters(made_up("b", 0, 0), split="tune")])
-    with pytest.warns(UserWarning, match="seeds of a are of different experiments: split was"):
+    with pytest.raises(BanditError, match="runs of a are of different experiments.*split was"):
         summarize([*runs, with_parameters(made_up("a", 2, 0), split="tune")])
     with pytest.warns(UserWarning, match="do not compare: a on 1 texts .* b on 3 texts"):
         summarize([*runs, made_up("b", 0, 0, "xyz")])
@@ -188,8 +189,8 @@ def test_a_name_without_the_grids_key_is_a_level_line_with_a_band(grid):
     assert lines.pop("Ours+policy-ucb (baseline)") == [0, 0]
     assert list(lines) == ["Ours+policy-greedy", "Ours+policy-ucb"]
     band = ax.patches[-1]
-    assert band.get_height() == pytest.approx(2 * 0.127, abs=1e-3)
-    assert ax.get_ylim()[0] < 0 and ax.get_ylim()[1] > 1.03
+    assert band.get_height() == pytest.approx(1 - (0.91 - 0.127), abs=1e-3)
+    assert ax.get_ylim()[0] < 0 and ax.get_ylim()[1] > 1
 
 
 @pytest.mark.filterwarnings("ignore:Glyph 13")
@@ -213,7 +214,7 @@ def test_no_cell_of_a_report_is_a_spreadsheets_formula(tmp_path):
         ([1.2e-4, 1.22e-4], r"$0.000121 \pm 0.000013$", "0.000121 0.000108 0.000134"),
         ([0.3, 0.30002], r"$0.3000 \pm 0.0001$", "0.3000 0.2999 0.3001"),
         ([0.3, 0.1 + 0.2], r"$0.300 \pm 0.000$", "0.300 0.300 0.300"),
-        ([0, 0], r"$0.000 \pm 0.000$", "0.000 0.000 0.000"),
+        ([0, 0], "$0.000$", "0.000 - -"),
         ([2e-12], r"$2.000 \times 10^{-12}$", "2.000e-12 - -"),
         ([3e20], r"$3.000 \times 10^{20}$", "3.000e+20 - -"),
     ],
@@ -227,7 +228,6 @@ def test_tables_show_the_digits_that_the_scale_needs(regrets, in_latex, printed)
 def test_small_rewards_show_beside_a_large_regret(tmp_path):
     made_up("a", 0, 0.9999).save(tmp_path)
     assert report(tmp_path).splitlines()[1].endswith(" 0.0001")
-    assert "$0.9999$ & $0.0001$" in (tmp_path / "summary.tex").read_text()
 
 
 @pytest.mark.parametrize(("column", "mean"), [("probability", 0.25), ("reward", 0.89)])
@@ -241,8 +241,8 @@ def test_a_report_of_another_measure_never_says_regret(grid, tmp_path, drawn, co
     gap = pd.read_csv(paper / f"differences_{column}.csv").difference[0]
     assert gap == {"probability": 0, "reward": 0.5}[column]
     latex = (paper / f"summary_{column}.tex").read_text()
-    assert latex.count("Reward") == 1 and f"Seeds & {column.capitalize()} " in latex
-    assert len(drawn) == 5 and all(column in " ".join(texts) for texts in drawn)
+    assert f"Seeds & {column.capitalize()} " in latex
+    assert len(drawn) == 7 and all(column in " ".join(texts) for texts in drawn)
     files = [path.name for path in paper.iterdir()]
     everything = [*printed, latex, *files, *(text for texts in drawn for text in texts)]
     assert not re.search("regret|wrong|missed", " ".join(everything), re.I)
@@ -259,8 +259,8 @@ def test_maths_in_a_label_is_typeset_and_names_from_data_stay_text(tmp_path, dra
         r"{\$y\$}",
         r"{\$5 to \$10, \$a\$, \textbackslash (b\_\textbackslash )}",
     ]
-    _, curves, _, by_prefix = drawn
-    assert curves[r"$\epsilon_1$-greedy+prefix-1 (one seed)"] and curves[r"\$y\$ (one seed)"]
+    _, curves, *_, by_prefix = drawn
+    assert curves[r"$\epsilon_1$-greedy+prefix-1"] and curves[r"\$y\$"]
     assert by_prefix[r"$\epsilon_1$-greedy"]
     assert by_prefix[r"\$5 to \$10, \$a\$, \(b_\) (baseline)"]
     assert not by_prefix["$a$"]
@@ -276,7 +276,7 @@ def test_bad_maths_is_refused_before_anything_is_written(tmp_path, label):
 
 def test_there_is_a_loss_figure_only_while_some_run_trained(tmp_path, drawn):
     made_up("a", 0, 0).save(tmp_path)
-    trained = made_up("a", 1, 0)
+    trained = made_up("a", 1, 0.5)
     replace(trained, info=trained.info | {"phases": [{"losses": [2, 1]}]}).save(tmp_path)
     write_report(tmp_path)
     assert (tmp_path / "loss.png").exists() and "a (seed 1)" in drawn[-1]
@@ -304,12 +304,73 @@ def test_strategies_with_the_same_choices_on_every_seed_are_pointed_out(tmp_path
         write_report(tmp_path)
 
 
-def test_the_curves_and_not_their_bands_decide_the_axes():
-    runs = [made_up("a", seed, regret, "x" * 100) for seed, regret in enumerate([0.25, 0.35])]
+def test_the_axes_hold_the_whole_band_and_the_legend_says_the_seeds_once():
+    runs = [made_up(name, seed, seed / 10, "x" * 100) for name in ("_a", "b") for seed in (2, 3)]
     ax = Figure().subplots()
-    plots.regret([*runs, made_up("b", 0, 0.4, "x" * 100)], ax)
-    low, high = ax.get_ylim()
-    assert 0.28 < low < 0.3 and 0.4 < high < 0.42
+    plots.regret(runs, ax, average=False)
+    assert ax.get_ylim()[1] > ax.collections[0].get_paths()[0].vertices[:, 1].max() > 80
+    legend = ax.get_legend()
+    assert [text.get_text() for text in legend.texts] == ["_a", "b"]
+    assert legend.get_title().get_text() == "2 seeds"
+
+
+def test_lines_for_a_paper_differ_in_their_dashes(tmp_path, monkeypatch):
+    dashes = []
+
+    def note_dashes(figure, *_, **__):
+        dashes.append({line.get_linestyle() for line in figure.axes[0].lines})
+
+    monkeypatch.setattr(Figure, "savefig", note_dashes)
+    for run in runs_of(no_initial=[0.1], with_initial=[0.2], rare_network=[0.3]):
+        run.save(tmp_path)
+    report(tmp_path, "--format", "pdf")
+    assert len(dashes[0]) == 3
+
+
+def test_paths_that_end_alike_get_ticks_that_differ():
+    runs = [
+        with_parameters(made_up(f"a+encoder-{run}", 0, 0.1), encoder=f"/my/{run}/checkpoint-500")
+        for run in ("runA", "runB")
+    ]
+    plots.regret_by(runs, ax := Figure().subplots(), "encoder")
+    ticks = [tick.get_text() for tick in ax.get_xticklabels()]
+    assert ticks == ["runA/checkpoint-500", "runB/checkpoint-500"]
+
+
+def test_a_report_of_some_steps_has_those_alone_and_shows_the_change_and_the_cost(tmp_path, drawn):
+    for seed in (0, 1):
+        run = with_parameters(
+            made_up("a", seed, [1] * 10 + [seed / 2] * 10, "x" * 20), change_at=15
+        )
+        run.info.update(cpu_seconds=3 + seed, phases=[{"losses": [1, 1]}])
+        run.save(tmp_path)
+    report(tmp_path, "--steps", "11-20")
+    folder = tmp_path / "steps-11-20"
+    (row,) = pd.read_csv(folder / "summary.csv").itertuples()
+    assert (row.avg_regret, row.ci_low, row.ci_high, row.cpu_seconds) == (0.25, 0, 1, 3.5)
+    assert "& 1 & 2 & 3.5 &" in latex_rows(folder)[0]
+    assert {"cost.png", "recent_regret.png"} < files_in(folder).keys()
+    assert "The change, after 15 texts" in drawn[2] and not files_in(tmp_path)
+    for steps in ("0-5", "5-21", "9-3", "5"):
+        with pytest.raises(BanditError, match="within 1-20"):
+            report(tmp_path, "--steps", steps)
+
+
+def test_a_table_that_another_program_holds_does_not_cost_the_run(tmp_path, monkeypatch):
+    first, second = runs_of(a=[0.1, 0.2])
+    first.save(tmp_path)
+    write_report(tmp_path)
+    unlink = Path.unlink
+
+    def as_on_windows(path, **options):
+        if path.name == "summary.csv":
+            raise PermissionError(13, "It is in use")
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
+    with pytest.warns(UserWarning, match="summary.csv may be out of date"):
+        second.save(tmp_path)
+    assert len(load_runs(tmp_path)) == 2 and list(files_in(tmp_path)) == ["summary.csv"]
 
 
 def test_only_files_that_we_wrote_and_nobody_changed_are_deleted(tmp_path):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ARMS, Words, choices, made_up_stream
+from helpers import ARMS, Words, choices, made_up_stream, untimed_phases
 
-from nlbandit import Bandit, BanditError, Config, load_stream, simulate
+from nlbandit import Bandit, BanditError, Config, compare, load_stream, simulate, summarize
 
 
 def run(config, seed=0, stream=None, **parts):
@@ -16,7 +16,7 @@ def run(config, seed=0, stream=None, **parts):
 def test_the_same_seed_repeats_exactly_and_another_does_not(training):
     first, again = run(training), run(training)
     assert first.steps.equals(again.steps)
-    assert first.info["phases"] == again.info["phases"]
+    assert untimed_phases(first) == untimed_phases(again)
     assert not first.steps.arm.equals(run(training, seed=1).steps.arm)
     assert first.steps.step[first.steps.trained == 1].tolist() == [20, 40, 60, 80, 100, 120]
 
@@ -130,3 +130,52 @@ def test_a_correction_names_an_arm_of_the_list_that_the_agent_has():
 def test_the_real_model_learns_from_real_reviews():
     regret = run(Config.load("no_initial", n_samples=1000)).steps.regret
     assert 0.2 < regret[500:].mean() < 0.4
+
+
+def test_an_edited_stream_is_neither_paired_nor_averaged_with_the_original(frozen, tmp_path):
+    stream = load_stream(frozen, 1)
+    for edit in ({"labels": stream.labels[::-1]}, {"texts": stream.texts[::-1]}):
+        edited = run(frozen, 1, replace(stream, **edit))
+        assert compare([edited, run(frozen.replace(name="other"), 1)]).empty
+        with pytest.raises(BanditError, match="stream was edited"):
+            summarize([run(frozen, 0), edited])
+    edited.save(tmp_path)
+    with pytest.raises(BanditError, match="edited in another way"):
+        run(frozen, 1, replace(stream, labels=["login"] * 120)).save(tmp_path)
+
+
+def test_what_has_learned_before_is_not_pooled_with_what_is_new(training):
+    bandit = Bandit(ARMS, training)
+    fresh, used = (simulate(bandit, load_stream(training, seed)) for seed in (0, 1))
+    assert (fresh.info["started_with"], used.info["started_with"]) == (0, 120)
+    with pytest.raises(BanditError, match="started with was 0, is 120"):
+        summarize([fresh, used])
+    with pytest.raises(BanditError, match="trained beforehand"):
+        summarize([fresh, run(training, 1, encoder=bandit.encoder)])
+
+
+def test_labels_come_before_the_played_rows_of_a_file_in_its_own_order():
+    whole = made_up_stream(50, shuffle=False)
+    stream = made_up_stream(50, shuffle=False, n_labelled=10)
+    assert [text for text, _ in stream.labelled] + stream.texts == whole.texts
+
+
+def test_rewards_come_in_batches_and_a_phase_waits_for_one(training):
+    config = training.replace(feedback_batch=15, feedback_delay=2)
+    bandit = Bandit(ARMS, config)
+    known = []
+    steps = simulate(bandit, load_stream(config), lambda _: known.append(len(bandit.samples))).steps
+    assert known[:33] == [0] * 16 + [15] * 15 + [30] * 2
+    assert steps.step[steps.trained == 1].tolist() == [32, 62, 92]
+
+
+def test_a_rebuild_window_leaves_the_head_only_the_latest_samples(training):
+    bandit = Bandit(ARMS, training.replace(rebuild_window=30, n_samples=65))
+    phases = simulate(bandit, load_stream(bandit.config)).info["phases"]
+    assert [phase["n_embedded"] for phase in phases] == [20, 30, 30]
+    assert all(phase["cpu_seconds"] > 0 for phase in phases)
+    twin = Bandit(ARMS, Config(), encoder=bandit.encoder)
+    for sample in bandit.samples[30:]:
+        twin.update(sample.text, *next(iter(sample.rewards.items())))
+    z = bandit.embed(["late parcel"])
+    np.testing.assert_allclose(bandit.head.mean(z), twin.head.mean(z), atol=1e-4)

@@ -17,7 +17,7 @@ import psutil
 import pytest
 import torch
 import yaml
-from helpers import ROOT, finish, run_seeds
+from helpers import ROOT, finish, run_seeds, untimed_phases
 from test_sweep import RULES
 
 from nlbandit import Config, load_runs
@@ -61,10 +61,13 @@ def wait_for(condition):
 def assert_undisturbed(out, strategies):
     expected = strategies / "expected"
     for found, run in zip(load_runs(out), load_runs(expected), strict=True):
-        assert found.steps.equals(run.steps) and found.info["phases"] == run.info["phases"]
+        assert found.steps.equals(run.steps) and untimed_phases(found) == untimed_phases(run)
         assert found.parts == run.parts and bool(run.parts) == (run.name == "still")
     assert (out / "differences.csv").read_text() == (expected / "differences.csv").read_text()
-    summaries = [pd.read_csv(f / "summary.csv").drop(columns="seconds") for f in (out, expected)]
+    summaries = [
+        pd.read_csv(f / "summary.csv").drop(columns=["seconds", "cpu_seconds"])
+        for f in (out, expected)
+    ]
     assert summaries[0].equals(summaries[1])
 
 
@@ -120,11 +123,13 @@ def test_a_sweep_survives_ctrl_c_a_killed_kernel_and_a_killed_command(start, str
     assert_undisturbed(out, strategies)
     assert sorted(path.name for path in out.glob("[!.]*.*")) == [
         "average_regret.png",
+        "cost.png",
         "cumulative_regret.png",
         "differences.csv",
         "differences.png",
         "loss.png",
         "moving.ipynb",
+        "recent_regret.png",
         "still.ipynb",
         "summary.csv",
         "summary.tex",
@@ -206,6 +211,7 @@ def test_one_strategy_fails_and_the_other_finishes_on_single_seeds(start, strate
     out = shutil.copytree(strategies / "expected", tmp_path / "out")
     settings = ["--set", "learning_rate=10", "--set", "n_seeds=2", "--set", "out=out"]
     command = ["nlbandit", "study", strategies, *settings, "--overwrite", "--jobs", 3]
+    (out / "moving.unfinished.ipynb").write_text("my notes")
     # None of these may reach a worker or a kernel.
     for library in ("seaborn", "joblib"):
         (tmp_path / f"{library}.py").write_text("raise RuntimeError")
@@ -218,6 +224,7 @@ def test_one_strategy_fails_and_the_other_finishes_on_single_seeds(start, strate
     share = max(1, joblib.cpu_count(only_physical_cores=True) // 3)
     assert load_runs(out)[-1].info["hardware"]["threads"] == share
     assert "moving failed. Training diverged" in stderr and "moving.unfinished.ipynb" in stderr
+    assert next(out.glob("moving.unfinished.kept-*")).read_text() == "my notes"
     # What `moving` was to overwrite is still there, and does not pass for the new result.
     for run, same in zip(
         load_runs(out), load_runs(strategies / "expected")[: N_SEEDS + 2], strict=True

@@ -200,3 +200,11 @@ def test_the_oldest_agents_have_no_dates():
 def test_it_needs_no_torch():
     code = "import sys; from nlbandit import health; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_rise_after_the_first_decisions_is_seen_and_each_figure_has_its_numbers():
+    log = log_of(n=700, days=0.5)
+    log["reward"] = np.r_[np.arange(100) % 4 > 0, np.arange(600) % 25 > 2].astype(float)
+    report = health(log)
+    assert report.trend == "better"
+    assert report.figures.numbers.tolist() == ["1 to 87", "88 to 700"]

@@ -1,11 +1,13 @@
 """Agents with int8 encoders share them, and are served without torch."""
 
+import os
 import re
 import shlex
 import shutil
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires
 
 import pytest
@@ -95,19 +97,32 @@ def test_the_documented_libraries_serve_a_copied_folder_even_after_the_main_thre
     assert stdout == "no clear change 3\n", stderr
 
 
-def test_agents_share_their_models_in_memory_and_on_disk(config, tmp_path):
+def test_agents_share_their_models_in_memory_but_no_file(config, tmp_path):
     one, two = (NeuralLinear.open(tmp_path / name, ARMS, config) for name in ("one", "two"))
     for name, encoder in one.encoder.transformers.items():
         assert encoder.converted is two.encoder.transformers[name].converted
     graphs = [next((tmp_path / name).glob("*/model.onnx")) for name in ("one", "two")]
-    assert graphs[0].samefile(graphs[1])
+    assert [graph.stat().st_nlink for graph in graphs] == [1, 1]
+    copied = deepcopy(one).encoder.transformers["main"]
+    assert copied.tokens.tokenizer is two.encoder.transformers["main"].tokens.tokenizer
 
     before = two.embed(TEXTS)
-    one.config = config.replace(pooling="cls", max_length=5)
+    for folder in ("one", "cache"):  # as `cp -r` does when it restores a folder
+        for words in (tmp_path / folder).rglob("words.bin"):
+            words.write_bytes(bytes(words.stat().st_size))
+    assert_array_equal(two.embed(TEXTS), before)
     one.close()
     shutil.rmtree(tmp_path / "one")
     shutil.rmtree(tmp_path / "cache")
     assert_array_equal(NeuralLinear.load(tmp_path / "two").embed(TEXTS), before)
+
+
+def test_a_folder_with_links_stands_alone_once_it_is_opened(config, tmp_path):
+    NeuralLinear(ARMS, config).save(tmp_path / "first")
+    shutil.copytree(tmp_path / "first", tmp_path / "second", copy_function=os.link)
+    NeuralLinear.open(tmp_path / "second").close()
+    files = [path for path in (tmp_path / "second").glob("encoder-*/**/*") if path.is_file()]
+    assert {path.stat().st_nlink for path in files} == {1}
 
 
 def test_agents_that_share_models_can_work_at_the_same_time(config):

@@ -31,9 +31,10 @@ def stop(*_):
     agent.close()
     sys.exit(0)
 
-signal.signal(signal.SIGTERM, stop)
+number = getattr(signal, sys.argv[2])
+signal.signal(number, stop)
 put_entry = Log.put_entry
-Log.put_entry = lambda *args: (put_entry(*args), signal.raise_signal(signal.SIGTERM))
+Log.put_entry = lambda *args: (put_entry(*args), signal.raise_signal(number))
 agent.act("second")
 sys.exit("The handler never ran.")
 """
@@ -140,8 +141,9 @@ def test_a_config_that_leaves_the_seed_unset_keeps_the_agents():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there SIGTERM has no handlers")
-def test_a_sigterm_handler_can_save_and_close_in_the_middle_of_a_call(start, tmp_path):
-    status, _, stderr = finish(start(sys.executable, "-c", STOPPED, ROOT / "tests"))
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_handler_can_save_and_close_in_the_middle_of_a_call(start, tmp_path, name):
+    status, _, stderr = finish(start(sys.executable, "-c", STOPPED, ROOT / "tests", name))
     assert status == 0, stderr
     for folder in ("agent", "backup"):
         assert load_history(tmp_path / folder).text.tolist() == ["first", "second"]
@@ -192,3 +194,38 @@ def test_commits_are_fully_synced_and_a_log_in_memory_is_closed(tmp_path):
     connection = database.Database().connection
     with pytest.raises(sqlite3.ProgrammingError, match="closed"):
         connection.execute("SELECT 1")
+
+
+def test_no_embedding_is_copied_to_open_to_close_or_to_read_the_history(tmp_path, monkeypatch):
+    with NeuralLinear.open(tmp_path / "agent", ARMS, Config(), encoder=Words()) as agent:
+        play(agent, TEXTS, LABELS)
+        agent.act("waiting")
+        explained = agent.explain(30)
+    copy_to = database.Database.copy_to
+
+    def checked_copy(*arguments):
+        copy = copy_to(*arguments)
+        assert copy.run("SELECT count(embedding) FROM entries") == [(0,)]
+        return copy
+
+    with monkeypatch.context() as patch:
+        patch.setattr(database.Database, "copy_to", checked_copy)
+        with NeuralLinear.open(tmp_path / "agent", encoder=Words()) as agent:
+            assert load_history(tmp_path / "agent").equals(agent.history())
+    shutil.rmtree(tmp_path / "agent")
+    assert agent.explain(30).equals(explained)
+    agent.save(tmp_path / "copy")
+    assert_same(NeuralLinear.load(tmp_path / "copy", encoder=Words()), agent)
+
+
+def test_an_agent_with_adapters_is_saved_with_them(training, tmp_path):
+    agent = NeuralLinear(ARMS, training.replace(learning_rate=0.05), trainer=lora_trainer())
+    play(agent, TEXTS, LABELS)
+    agent.save(tmp_path)
+    loaded = NeuralLinear.load(tmp_path, trainer=lora_trainer())
+    assert np.array_equal(loaded.embed(TEXTS), agent.embed(TEXTS))
+
+
+def test_a_live_agent_refuses_a_short_memory(training):
+    with pytest.raises(BanditError, match="rebuild_window"):
+        NeuralLinear(ARMS, training.replace(rebuild_window=10))

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from helpers import ARMS, choices, play, tickets
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from nlbandit import Bandit, Config, NeuralLinear
 from nlbandit_service.text.mail import new_and_whole, without_html
@@ -17,6 +19,8 @@ STYLED = (
     ("mail", "words"),
     [
         (STYLED, "late parcel"),
+        ('<div style="DISPLAY: none"><b>Sale</b></div><p hidden>now</p><p>late</p>', "late"),
+        ("The <script> tag fails<br>Thanks", "The <script> tag fails Thanks"),
         (
             "<div>my<br>refund &amp; fee</div><table><tr><td>a</td><td>b</td></table>",
             "my refund & fee a b",
@@ -35,6 +39,8 @@ def test_html_gives_the_words_that_a_reader_sees(mail, words):
         "a &amp; b",
         "From: Leeds to York, please",
         "> ",
+        "Hello,\nFrom: Berlin\nTo: Paris\nWhere is my parcel?",
+        "A new request\nName: Ann\nEmail: ann@example.org\nDate: 2026-05-04\nMessage: Late",
     ],
 )
 def test_a_plain_text_is_left_as_it_is(text):
@@ -48,6 +54,14 @@ def test_a_plain_text_is_left_as_it_is(text):
         "Any news?\r\n\r\nOn 3 May, you wrote:\r\n> Where is my parcel?\r\n",
         "Any news?\n-----Original Message-----\nFrom: Ann\nSent: 3 May\n\nWhere is my parcel?",
         "<div>Any news?</div><blockquote><p>Where is my parcel?</p></blockquote>",
+        "<blockquote><p>Where is</p><p>my parcel?</p></blockquote><div>Any news?</div>",
+        "Any\n> Where is my parcel?\n\nnews?",
+        "Any news?\nOn 4 May 2026, Ann <\nann@example.org> wrote:\n\n> Where is my parcel?",
+        "Any news?\nAm 4. Mai 2026 schrieb Ann:\n> Where is my parcel?",
+        "Any news?\nDe : a@b.org\nEnvoyé : 4 mai 2026\nÀ : me@b.org\n\nWhere is my parcel?",
+        "Any news?\nVon: Ann\nGesendet: 4. Mai 2026\nAn: me@b.org\n\nWhere is my parcel?",
+        "<p>Any news?</p>\r\n<p><b>From:</b>\r\n Ann<br>\r\n<b>Sent:</b>&nbsp;3 May</p>"
+        "<p>Where is my parcel?</p>",
     ],
 )
 def test_a_reply_is_split_into_its_new_part_and_the_whole(mail):
@@ -82,3 +96,16 @@ def test_the_trainer_reads_the_text_that_the_head_does(training, kind):
     step(mailed, [page % text for text in texts], labels)
     assert len(plain.phases) == 2
     assert [each.losses for each in mailed.phases] == [each.losses for each in plain.phases]
+
+
+PIECES = ["<div>", "</p>", "<br>", "<blockquote>", "<script>", "<!--", "<b style>", "\n", "\n> "]
+PIECES += ["---", "From: a@b", "Sent: 2026", "On 3 May", " wrote:", ":", " ", "\x02", "é"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES)))
+def test_whatever_follows_a_request_it_stays_the_start_of_both_readings(pieces):
+    new, whole = new_and_whole(
+        without_html("My parcel is late.\n<br>Thanks.<br>\n" + "".join(pieces))
+    )
+    assert new.startswith("My parcel is late.") and whole.startswith(new)
