@@ -70,7 +70,9 @@ def test_gradients_without_padding_equal_plain_ones(pooling, has_onednn, monkeyp
     weights = [each for name, each in encoder.model.named_parameters() if "pooler" not in name]
 
     def gradient(embeddings):
-        found = torch.autograd.grad((embeddings @ direction).square().sum(), weights)
+        found = torch.autograd.grad(
+            (embeddings @ direction).square().sum(), weights, materialize_grads=True
+        )
         return torch.cat([each.to_dense().flatten() for each in found])
 
     ((_, embeddings),) = encoder.batches(texts)

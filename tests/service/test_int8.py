@@ -17,7 +17,8 @@ from nlbandit import BanditError, Config, NeuralLinear, load_stream
 from nlbandit.encoder import CachedEncoder
 from nlbandit.encoder.identity import digest
 from nlbandit.parts.building import build
-from nlbandit_service.int8 import conversion, threads
+from nlbandit_service.int8 import conversion
+from nlbandit_service.int8.threads import cpu_quota, usable_threads
 
 
 def made(config):
@@ -243,5 +244,5 @@ def test_the_threads_keep_to_a_containers_quota(tmp_path, monkeypatch, files, qu
     for name, content in files.items():
         (tmp_path / name).write_text(f"{content}\n")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
-    monkeypatch.setattr(threads, "cpu_quota", partial(threads.cpu_quota, tmp_path))
-    assert threads.usable_threads() == min(8, quota)
+    monkeypatch.setattr("nlbandit_service.int8.threads.cpu_quota", partial(cpu_quota, tmp_path))
+    assert usable_threads() == min(8, quota)

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ARMS, Words, made_up_stream, play, run_seeds
+from helpers import ARMS, Words, made_up_stream, play, run_seeds, untimed_phases
 
 from nlbandit import Bandit, BanditError, NeuralLinear, load_stream, simulate
 from nlbandit.data import load_dataset
@@ -37,7 +37,8 @@ def test_a_plain_bandit_has_the_run_of_a_live_agent_without_its_confidence(train
     stream = load_stream(training.replace(**change))
     plain, live = simulate(Bandit(ARMS, stream.config), stream), run(stream.config)
     pd.testing.assert_frame_equal(plain.steps, live.steps.drop(columns="confidence"))
-    for key in ("phases", "tunings", "parameters"):
+    assert untimed_phases(plain) == untimed_phases(live)
+    for key in ("tunings", "parameters"):
         assert plain.info[key] == live.info[key]
     with pytest.raises(BanditError, match="takes no corrections"):
         simulate(Bandit(ARMS, training), load_stream(training.replace(corrections=1)))

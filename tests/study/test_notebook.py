@@ -33,7 +33,8 @@ class Kernel:
 
     def start(self):
         """The first cell without its changes to this process, and the second."""
-        assert not self.run(CELLS[0].source.partition("import sys")[0]) and not self.run(IMPORTS)
+        assert not self.run(CELLS[0].source.partition("import sys")[0] + "import sys")
+        assert not self.run(IMPORTS)
 
     def read(self):
         variables = self.shell.user_ns

@@ -174,7 +174,7 @@ def test_a_summary_counts_a_seed_once_and_warns_of_mixtures():
         assert summarize(runs + runs).equals(summarize(runs))
     with pytest.warns(UserWarning, match="b on 1 texts of split 'tune'"):
         summarize([*runs, with_parameters(made_up("b", 0, 0), split="tune")])
-    with pytest.raises(BanditError, match="runs of a are of different experiments.*split was"):
+    with pytest.raises(BanditError, match=r"runs of a are of different experiments.*split was"):
         summarize([*runs, with_parameters(made_up("a", 2, 0), split="tune")])
     with pytest.warns(UserWarning, match="do not compare: a on 1 texts .* b on 3 texts"):
         summarize([*runs, made_up("b", 0, 0, "xyz")])

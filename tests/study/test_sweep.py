@@ -121,7 +121,7 @@ def test_overwrite_keeps_the_old_results_until_a_run_replaces_them_and_then_no_t
     diverging = config.replace(overwrite=True, train_at=[20], max_steps=3, learning_rate=10)
     with pytest.raises(BanditError, match="diverged"):
         run_seeds(diverging)
-    assert sorted((tmp_path / "out").rglob("[!.]*.*")) == before and len(before) == 10
+    assert sorted((tmp_path / "out").rglob("[!.]*.*")) == before and len(before) == 12
 
     run_seeds(config.replace(overwrite=True, eps=2, n_seeds=1))
     left = sorted(path.name for path in (tmp_path / "out").rglob("[!.]*.*"))

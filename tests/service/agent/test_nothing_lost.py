@@ -1,5 +1,6 @@
 """A change of settings, a failure, a signal or a reader loses nothing, and hangs nobody."""
 
+import shutil
 import signal
 import sqlite3
 import sys
@@ -9,7 +10,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ARMS, ROOT, Words, assert_same, finish, play, tickets
+from helpers import ARMS, ROOT, Words, assert_same, finish, lora_trainer, play, tickets
 from numpy.testing import assert_allclose
 
 from nlbandit import AgentFailed, Bandit, BanditError, Config, NeuralLinear, load_history

@@ -59,7 +59,6 @@ def test_a_plain_text_is_left_as_it_is(text):
         "Any news?\nOn 4 May 2026, Ann <\nann@example.org> wrote:\n\n> Where is my parcel?",
         "Any news?\nAm 4. Mai 2026 schrieb Ann:\n> Where is my parcel?",
         "Any news?\nDe : a@b.org\nEnvoyé : 4 mai 2026\nÀ : me@b.org\n\nWhere is my parcel?",
-        "Any news?\nVon: Ann\nGesendet: 4. Mai 2026\nAn: me@b.org\n\nWhere is my parcel?",
         "<p>Any news?</p>\r\n<p><b>From:</b>\r\n Ann<br>\r\n<b>Sent:</b>&nbsp;3 May</p>"
         "<p>Where is my parcel?</p>",
     ],
@@ -109,3 +108,8 @@ def test_whatever_follows_a_request_it_stays_the_start_of_both_readings(pieces):
         without_html("My parcel is late.\n<br>Thanks.<br>\n" + "".join(pieces))
     )
     assert new.startswith("My parcel is late.") and whole.startswith(new)
+
+
+def test_a_header_may_name_its_sender_without_an_address():
+    mail = "Any news?\nVon: Ann\nGesendet: 4. Mai 2026\nAn: me@b.org\n\nWhere is my parcel?"
+    assert new_and_whole(mail)[0] == "Any news?"
