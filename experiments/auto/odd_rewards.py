@@ -126,9 +126,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("figures/local/auto/odd_rewards.csv"))
     parser.add_argument("--split", choices=["tune", "report"], default="report")
+    parser.add_argument("--presets", nargs="+", default=["auto", "adaptive"])
     args = parser.parse_args()
     rows = []
-    for preset, seed in product(["auto", "adaptive"], range(10)):
+    for preset, seed in product(args.presets, range(10)):
         for trial, value in trials(preset, auto.encoder_of(preset, "topics"), seed, args.split):
             rows.append({"trial": trial, "name": preset, "seed": seed, "value": round(value, 4)})
     table = pd.DataFrame(rows)

@@ -120,11 +120,13 @@ def _load(config: Config, key: str, loader: Callable[..., Any]) -> Any:
 
 
 def _model(name: str, **options: Any) -> Any:
-    if find_adapter_config_file(name, local_files_only="local_files_only" in options):
+    reach = {"local_files_only": options.get("local_files_only", False)}
+    if find_adapter_config_file(name, **reach):
         raise ValueError("it holds an adapter")  # which would be ignored unless peft is installed
     with torch.random.fork_rng(devices=[]):  # an absent pooler is filled from the global generator
+        # With peft installed, it looks for an adapter too, and must be told again how far to go.
         model, report = AutoModel.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, **options
+            name, adapter_kwargs=reach, dtype=torch.float32, output_loading_info=True, **options
         )
     missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
     if missing:

@@ -75,7 +75,6 @@ def _run(config: Config, output: Path) -> str | None:
             kernel_name="python3",
             km=_workers_kernel(),
             progress_bar=False,
-            request_save_on_cell_execute=False,
             stdout_file=sys.stderr,  # the notebook prints how far it is
             start_timeout=300,
         )
