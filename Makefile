@@ -59,7 +59,7 @@ lint: setup
 NOTEBOOKS := $(wildcard notebooks/*.ipynb)
 notebooks: setup
 	rm -rf figures/local/notebooks
-	NLBANDIT_OUT=../figures/local/notebooks $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
+	NLBANDIT_OUT=../figures/local/notebooks $(BIN)/jupyter nbconvert --to notebook --execute --coalesce-streams --inplace \
 		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.timeout=240 \
 		$(NOTEBOOKS)
 
