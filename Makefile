@@ -120,6 +120,7 @@ overview: setup
 
 speed: setup .venv/.calvera
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.training
 
 scale: setup
 	$(BIN)/python -m benchmarks.scale
