@@ -13,7 +13,6 @@ from scipy.special import betaln
 from nlbandit.protocols import Floats, Mask
 
 NOBODY = -1  # in place of an arm, if all have failed on the texts
-NOBODY_COSTS = 2  # so much more than any arm, so that the arms are tried first
 STRAY_RATES = (1 / 8, 2 / 3)  # the least and the most that a wrong arm hits, beside the right one
 
 
@@ -55,7 +54,8 @@ def likeliest_change(rows: np.ndarray, is_hit: Mask, arm: int, log_priors: Float
     scores = rises + log_priors
     scores[arm] = -math.inf
     best = int(scores.argmax())
-    of_nobody = log_priors.min() - NOBODY_COSTS
+    # The right arm may have been unlucky. So, as in UCB1, each arm is tried again now and then.
+    of_nobody = log_priors.min() - 2 * math.log1p(len(evidence))
     log_odds = falls[last] + max(scores[best], of_nobody)
     successor = best if scores[best] > of_nobody else NOBODY
     return Verdict(log_odds, successor, rows["turn"][last] + 1, falls[last], rises[best])

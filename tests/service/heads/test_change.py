@@ -10,7 +10,7 @@ from helpers import TEAMS, Topics, run, to_team
 from nlbandit import Bandit, Config, NeuralLinear
 from nlbandit_service.heads import change, observations
 from nlbandit_service.heads.blend import BlendHead
-from nlbandit_service.heads.changepoint import likeliest_change
+from nlbandit_service.heads.changepoint import NOBODY, likeliest_change
 
 AUTO = Config.load("auto")
 HOLDS_ON = AUTO.replace(head_options={})
@@ -242,6 +242,18 @@ def test_a_long_run_at_one_rate_is_seldom_taken_for_a_change(n_arms, rate):
     windows = [slice(start, start + change.LATEST) for start in range(0, 1600, 4)]
     verdicts = [likeliest_change(rows[each], is_hit[each], 0, log_priors) for each in windows]
     assert np.mean([verdict.log_odds > 0 for verdict in verdicts]) < 0.03
+
+
+@pytest.mark.parametrize(("n_tries", "is_given_up"), [(2, False), (6, True)])
+def test_a_successor_that_was_unlucky_at_first_is_tried_again(n_tries, is_given_up):
+    arms = [0] * 120 + [1, 2, 3] * n_tries
+    rows = np.zeros(len(arms), change.ROW)
+    rows["arm"] = arms
+    rows["turn"] = range(len(arms))
+    is_hit = (rows["turn"] < 100) & (rows["turn"] % 8 > 0)
+    verdict = likeliest_change(rows, is_hit, 0, np.full(4, -6.0))
+    assert verdict.log_odds > 0
+    assert (verdict.successor == NOBODY) == is_given_up
 
 
 def test_a_noisy_steady_task_costs_no_more_with_following_than_without():
