@@ -31,6 +31,7 @@ def rating(is_right: bool, luck: float, _: int) -> float | None:
 
 
 PATTERNS: dict[str, Report] = {
+    "everything": lambda right, luck, step: float(right),
     "nothing": lambda right, luck, step: None,
     "half_of_hits": lambda right, luck, step: 1 if right and luck < 0.5 else None,
     "few_hits": lambda right, luck, step: 1 if right and luck < 0.04 else None,

@@ -24,7 +24,7 @@ DECISIVE = 0.1  # a usual lead from which an agent may well be right nearly alwa
 TOP_RATING = 10
 LONG_GAP = 10  # times the usual gap between two clicks. After that, the channel seems to be down.
 SHORTEST_LONG_GAP = 30  # decisions
-TAUGHT = 8  # guesses within the usual gap that the head learns from. More would drown the rewards.
+SHORT_GAP = 12  # decisions between real rewards, up to which the head learns from every guess
 WHAT_TO_SEND = (
     "The rewards that were reported are all of one kind, so they cannot say how often the agent is "
     "right. Send the true reward of a random share of all decisions. Or, if you know what silence "
@@ -102,7 +102,9 @@ def silent_decisions(log: Log) -> tuple[float, list[Entry], int]:
     ]
     if entries:
         log.set(silence=reward)
-    return reward, entries, math.ceil(_usual_gap(keys) / TAUGHT)
+    # The rarer real rewards are, the less silence says, and the sooner guesses would drown them.
+    stride = math.ceil((_usual_gap(keys) / SHORT_GAP) ** 2)
+    return reward, entries, stride
 
 
 def _usual_gap(keys: Floats) -> float:

@@ -64,6 +64,19 @@ def test_silence_stands_for_what_is_never_reported(report):
         assert history.confidence[100:].mean() == pytest.approx(were_right[100:].mean(), abs=0.1)
 
 
+@pytest.mark.parametrize(("gap", "guesses_per_click"), [(10, 9), (60, 2)])
+def test_rare_clicks_are_not_drowned_in_guessed_misses(gap, guesses_per_click):
+    """Eight guesses for each rare click made the agent worse than with no feedback at all."""
+    n_clicks = 12
+    agent = auto([f"team {number}" for number in range(8)])
+    for step, text in enumerate(tickets(gap * n_clicks)[0]):
+        decision = agent.act(text)
+        if step % gap == 0:
+            agent.observe(decision.id, 1)
+    n_guesses = len(agent.bandit.samples) - n_clicks
+    assert n_guesses / n_clicks == pytest.approx(guesses_per_click, abs=1)
+
+
 def test_a_guessed_hit_backs_no_claim():
     agent = auto([*ARMS, "sales", "returns", "press"])
     serve(agent, only_corrections)
