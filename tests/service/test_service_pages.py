@@ -44,6 +44,17 @@ def test_the_table_of_changes_follows_from_the_runs():
         assert " | ".join(f"{mean:.2f} ± {high - mean:.2f}" for mean, _, high in intervals) in page
 
 
+def test_the_table_of_silence_follows_from_the_runs():
+    page = (ROOT / "docs/service/auto.md").read_text().replace("−", "-")
+    runs = pd.read_csv(ROOT / "figures/silence/runs.csv")
+    for _, pattern in runs.groupby("pattern"):
+        means = pattern.groupby("task", sort=False)[["right", "without_guess"]].mean()
+        cells = [f"{right:.2f} ({without:.2f})" for right, without in means.to_numpy()]
+        gain, _, high = interval(pattern.right - pattern.without_guess)
+        assert " | ".join([*cells, f"{gain:z.2f} ± {high - gain:.2f}"]) in page
+    assert set(runs.pattern[runs.sure > 0]) == {"everything"}
+
+
 @pytest.mark.parametrize(
     ("page", "table", "rows", "figure", "digits"),
     [
