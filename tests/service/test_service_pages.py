@@ -44,6 +44,15 @@ def test_the_table_of_changes_follows_from_the_runs():
         assert " | ".join(f"{mean:.2f} ± {high - mean:.2f}" for mean, _, high in intervals) in page
 
 
+def test_the_table_of_steady_streams_follows_from_the_runs():
+    page = (ROOT / "docs/service/auto.md").read_text()
+    for _, runs in pd.read_csv(ROOT / "figures/change/steady.csv").groupby("stream"):
+        costs = runs.auto - runs.holds_on
+        cost, _, high = interval(costs)
+        regrets = f"{runs.auto.mean():.3f} | {runs.holds_on.mean():.3f}"
+        assert f"| {regrets} | {cost:.3f} ± {high - cost:.3f} | {costs.max():.3f} |" in page
+
+
 def test_the_table_of_silence_follows_from_the_runs():
     page = (ROOT / "docs/service/auto.md").read_text().replace("−", "-")
     runs = pd.read_csv(ROOT / "figures/silence/runs.csv")
