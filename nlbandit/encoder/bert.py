@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 # oneDNN's product, which is twice as fast as torch's own on some CPUs. It is a private operator.
 _ONEDNN: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+# On Intel's CPUs, torch's own product trains faster. An older torch does not name the CPU.
+_IS_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
 # Token counts are rounded up to this, so that shapes repeat: oneDNN compiles a kernel for each.
 TOKEN_STEP = 32
 
@@ -126,7 +128,7 @@ def _linear(dense: nn.Linear, x: Tensor, gelu: bool = False, plus: Tensor | None
     if not has_onednn or x.shape[1] == 1 or torch.is_autocast_enabled("cpu"):
         y = dense(x)
     elif torch.is_grad_enabled():
-        y = _Dense.apply(x, dense.weight, dense.bias)
+        y = dense(x) if _IS_INTEL else _Dense.apply(x, dense.weight, dense.bias)
     elif plus is None:
         return _product(x, dense.weight, dense.bias, "gelu" if gelu else "none")
     else:

@@ -62,6 +62,7 @@ def test_a_phase_that_moves_no_embedding_is_reported(training):
 @pytest.mark.parametrize("has_onednn", [True, False])
 @pytest.mark.parametrize("pooling", ["cls", "mean"])
 def test_gradients_without_padding_equal_plain_ones(pooling, has_onednn, monkeypatch):
+    monkeypatch.setattr(bert, "_IS_INTEL", False)  # so that any CPU tests both products
     if not has_onednn:
         monkeypatch.setattr(bert, "_ONEDNN", None)
     encoder = TransformerEncoder(Config(pooling=pooling, device="cpu"))
