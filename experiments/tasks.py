@@ -1,6 +1,6 @@
-"""The tasks of docs/service/adaptive.md, built from the public files.
+"""The experiments' tasks, built from the public files.
 
-python -m experiments.tasks FOLDER    write their tables as files that `dataset` takes
+python -m experiments.tasks FOLDER    write some of them as files that `dataset` takes
 """
 
 import argparse
@@ -59,6 +59,7 @@ TOOLS = {
     "plugin_des.json": "c446ade5acfb8e16c477124250665021e63b11bf6cb232db04fc9ba6bed0389a",
 }
 TEAMS = 8
+LAST_WORDS = 25
 MOVE_AFTER = 4000
 MOVED_LENGTH = 7000
 KEYS: dict[str, dict[str, float]] = {
@@ -85,6 +86,13 @@ def regrouped(teams: np.ndarray, source: str) -> Dataset:
     """Banking77, with topic i of the sorted names sent to team `teams[i]`."""
     team = dict(zip(sorted(topics().arms), teams, strict=True))
     return Dataset(topics().texts, [f"team {team[label]}" for label in topics().labels], source)
+
+
+def endings() -> Dataset:
+    """The last words of each IMDB review, where its verdict mostly is."""
+    imdb = load_dataset(Config(dataset="imdb"))
+    texts = [" ".join(text.split()[-LAST_WORDS:]) for text in imdb.texts]
+    return Dataset(texts, imdb.labels, "IMDB's endings")
 
 
 @cache
@@ -228,14 +236,14 @@ def stream(task: str, seed: int, split: str = "report", **keys: int) -> Stream:
 
 def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    teams = regrouped(np.arange(77) % TEAMS, "teams")
-    moving = stream("moved", seed=0)
-    for name, data in {"teams": teams, "moved": moving}.items():
+    tasks = {
+        "endings": endings(),
+        "teams": regrouped(np.arange(77) % TEAMS, "teams"),
+        "four_teams": regrouped(np.arange(77) % 4, "teams"),
+    }
+    for name, data in tasks.items():
         table = pd.DataFrame({"text": data.texts, "label": data.labels})
         table.to_csv(folder / f"{name}.csv", index=False)
-    for split in ("tune", "report"):
-        table = pd.DataFrame({"text": models(split).texts, "scores": models(split).table})
-        table.to_json(folder / f"models_{split}.jsonl", orient="records", lines=True)
 
 
 if __name__ == "__main__":
