@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from nlbandit import load_runs
+from nlbandit.config.paramfiles import CODE_KEYS
 from nlbandit.results import record_path
 from nlbandit.results.packed import PACKED
 from nlbandit.study.report import write_report
@@ -23,6 +24,10 @@ def publish(source: Path, target: Path) -> None:
     for name in {run.name for run in runs}:
         shutil.rmtree(target / name, ignore_errors=True)
     for run in runs:
+        parameters = run.info["parameters"]
+        for key in CODE_KEYS:  # a parameter file names its own parts by their full paths
+            if parameters.get(key):
+                parameters[key] = parameters[key].removeprefix(f"{Path.cwd()}/")
         steps = run.steps.copy()
         # All digits would take megabytes.
         for column in {"probability", "mean", "confidence"}.intersection(steps):
