@@ -16,10 +16,10 @@ RERUN = $(STUDY) --set n_seeds=$(SEEDS) --out $(OUT)/$@
 RIVALS = $(BIN)/python -m experiments.rivals.run report --seeds $(SEEDS) --out $(OUT)/$@
 CACHED := --set cache_embeddings=true
 # The published runs had one thread each, and a run repeats exactly only at the same count.
-imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies languages change silence mail first_day auto transfer: export OMP_NUM_THREADS ?= 1
+imdb equal_steps lower_regret many_arms any_reward calvera equal_steps_fresh readings networks policies languages change silence mail first_day auto transfer long shift: export OMP_NUM_THREADS ?= 1
 
 .PHONY: study test test-study lab setup lint notebooks overview speed scale imdb equal_steps lower_regret many_arms any_reward calvera
-.PHONY: equal_steps_fresh readings networks policies languages change silence mail first_day auto transfer
+.PHONY: equal_steps_fresh readings networks policies languages change silence mail first_day auto transfer long shift
 
 study: setup
 	$(STUDY)
@@ -95,6 +95,28 @@ transfer: setup
 	$(BIN)/python -m experiments.transfer.run longer --out $(OUT)/$@
 	$(BIN)/python -m experiments.transfer.loss tune --out $(OUT)/$@
 	$(BIN)/python -m experiments.transfer.loss report --out $(OUT)/$@
+
+# These studies read tasks that experiments/tasks.py writes as files.
+DATA := $(OUT)/data
+REPORT := $(STUDY) --set split=report --set n_seeds=5
+ENDINGS := --set dataset=$(DATA)/endings.csv --set n_samples=10000 --out $(OUT)/long/endings
+TEAMS := --set dataset=$(DATA)/teams.csv --set n_samples=6600 --out $(OUT)/long/teams
+SHIFT := experiments/shift --set dataset=$(DATA)/four_teams.csv
+
+$(DATA)/four_teams.csv: | $(READY)
+	$(BIN)/python -m experiments.tasks $(DATA)
+
+long: setup $(DATA)/four_teams.csv
+	$(REPORT) $(ENDINGS) experiments/long/linear --set eps=1 --set exploration_scale=0.06
+	$(REPORT) $(TEAMS) experiments/long/linear --set eps=0.1 --set exploration_scale=0.2
+	$(REPORT) $(ENDINGS) experiments/long/adaptive
+	$(REPORT) $(TEAMS) experiments/long/adaptive --set eps=0.1
+	$(REPORT) $(ENDINGS) auto $(CACHED)
+	$(REPORT) $(TEAMS) auto $(CACHED)
+
+shift: setup $(DATA)/four_teams.csv
+	$(REPORT) $(SHIFT) --out $(OUT)/shift/swap
+	$(REPORT) $(SHIFT) --set change=experiments/shift/world.py:new_topics --out $(OUT)/shift/new_topics
 
 lower_regret: setup .venv/.rivals
 	$(RERUN) tiny_tuned

@@ -8,17 +8,22 @@ from typing import Any
 
 import pandas as pd
 
+from nlbandit.results import Run
 from nlbandit.support.files import lock, write_whole
 
 Figures = Mapping[str, Any]
 
 
 def main(
-    play: Callable[..., Figures], axes: Mapping[str, Sequence[Any]], table: str, n_seeds: int = 5
+    play: Callable[..., Figures | Run],
+    axes: Mapping[str, Sequence[Any]],
+    table: str,
+    n_seeds: int = 5,
 ) -> None:
     """Run every combination of the axes' values and the seeds, as the command line narrows them.
 
     `play` gets one value of each axis, the seed and the split, and returns that row's figures.
+    It may return a whole `Run` instead, which is then saved beside the table.
     `table` is the file's path under `figures/local`. Several commands may fill one table at once.
     """
     parser = argparse.ArgumentParser()
@@ -35,7 +40,11 @@ def main(
     for seed, *values in product(range(args.seeds), *(getattr(args, key) for key in axes)):
         case = dict(zip(axes, values, strict=True)) | {"seed": seed}
         if not any(case.items() <= row.items() for row in _rows(path)):
-            row = case | dict(play(*values, seed, args.split))
+            result = play(*values, seed, args.split)
+            if isinstance(result, Run):
+                result.save(folder)
+                result = {"avg_regret": result.avg_regret}
+            row = case | dict(result)
             print(row, flush=True)
             with lock(folder):
                 rows = pd.DataFrame([*_rows(path), row])

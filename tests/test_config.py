@@ -76,7 +76,7 @@ def test_a_broken_file_is_refused(tmp_path, content, message):
         Config.load(tmp_path / "mine.yaml")
 
 
-FILES = [*ROOT.glob("params/**/*.yaml"), *ROOT.glob("experiments/*/*.yaml")]
+FILES = [*ROOT.glob("params/**/*.yaml"), *ROOT.glob("experiments/**/*.yaml")]
 
 
 @pytest.mark.parametrize("path", sorted(FILES), ids=lambda p: p.stem)

@@ -6,6 +6,7 @@ import torch
 from helpers import ARMS, tickets
 
 from experiments.networks import run as networks
+from experiments.networks.gradients import GradientBandit
 from experiments.readings import run as readings
 from nlbandit import Bandit
 from nlbandit.encoder import TransformerEncoder
@@ -43,7 +44,28 @@ def test_the_networks_learn_by_training_alone(frozen, tmp_path):
     pd.DataFrame({"text": texts, "label": labels}).to_csv(tmp_path / "t.csv", index=False)
     small = frozen.model_dump(include={"encoder", "tokenizer", "max_length", "device"})
     small |= {"dataset": tmp_path / "t.csv", "train_at": [300], "learning_rate": 0.01}
-    for name in networks.BASELINES:
-        regret = networks.play(name, seed=0, pooling="mean", **small).steps.regret
+    for name in networks.ENSEMBLES:
+        regret = networks.play(name, seed=0, split=None, pooling="mean", **small).steps.regret
         assert regret[200:300].mean() > 0.55
         assert regret[300:].mean() < 0.25
+
+
+def test_neural_ucb_takes_its_uncertainty_from_the_gradient_of_plain_transformers(training):
+    config = training.replace(policy="ucb", pooling="cls", eps=2)
+    bandit = GradientBandit(ARMS, config)
+    model = bandit.encoder.model
+    layer = bandit.trainer.layer(ARMS).requires_grad_()
+    text = tickets(1)[0][0]
+    tokens = bandit.encoder.tokenizer(text, return_tensors="pt")
+
+    def squared_gradient(arm):
+        output = model(**tokens).last_hidden_state[0, 0] @ layer[arm, :-1] + layer[arm, -1]
+        parts = torch.autograd.grad(output, [*model.encoder.parameters(), layer])
+        return torch.cat([part.flatten() for part in parts]).square().numpy()
+
+    squares = np.array([squared_gradient(arm) for arm in range(len(ARMS))])
+    first = ARMS.index(bandit.choose(text))
+    assert np.allclose(bandit.choice.belief.sd**2, squares.sum(axis=1), rtol=1e-4)
+    bandit.choose(text)
+    expected = (2 * squares / (2 + squares[first])).sum(axis=1)
+    assert np.allclose(bandit.choice.belief.sd**2, expected, rtol=1e-4)

@@ -25,8 +25,8 @@ def shipped_config(name, **resolved):
     """That of a parameter file, or of an experiment's variant of one."""
     if name in SHIPPED:
         return Config.load(SHIPPED[name], **resolved)
-    if name in networks.BASELINES:
-        return Config.load(SHIPPED["rarely"], name=name, **resolved)
+    if name in networks.AGENTS:
+        return networks.configure(name, **resolved)
     strategy, reading = re.fullmatch(r"(\w+?_network)_(\w+)", name).groups()
     return Config.load(strategy, name=name, **readings.READINGS[reading], **resolved)
 

@@ -203,3 +203,19 @@ def test_divergence_is_an_error_that_keeps_the_weights_and_every_reward(training
         teach(bandit, *log(20))
     teach(twin, *log(20))
     assert_array_equal(*(each.head.mean(each.embed(["late"])) for each in (bandit, twin)))
+
+
+def test_with_the_softmax_a_hit_also_pushes_a_text_away_from_the_other_arms(training):
+    trainer = Bandit(ARMS, training.replace(trainer="softmax")).trainer
+    outputs = torch.tensor([[math.log(2), 0.0, 0.0]], requires_grad=True)  # chances ½, ¼ and ¼
+    (loss,) = trainer.losses(outputs, torch.tensor([[1.0, math.nan, math.nan]]))
+    loss.backward()
+    assert loss.item() == pytest.approx(math.log(2))
+    assert_allclose(outputs.grad[0], [-0.5, 0.25, 0.25], atol=1e-6)
+
+
+def test_the_softmax_refuses_a_reward_that_is_no_chance_before_it_is_learned(training):
+    bandit = Bandit(ARMS, training.replace(trainer="softmax"))
+    with pytest.raises(BanditError, match="softmax needs rewards from 0 to 1, not 5"):
+        bandit.update("a text", ARMS[0], 5)
+    assert not bandit.samples

@@ -1,100 +1,52 @@
-"""Why Neural Linear at all? Two baselines of Riquelme et al. (2018), with no Bayesian head.
+"""Why Neural Linear at all? Four baselines that have no Bayesian head: `make networks`."""
 
-Both decide by the outputs that training fits, and take the steps of `equal_steps/rarely`.
-The greedy network has one output per arm. The bootstrapped ensemble has ten sets of them on one
-encoder, each trained on its own random half of the samples, and follows one set per decision.
-
-    make networks
-"""
-
-import argparse
-import zlib
-from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
+from experiments import cases
+from experiments.networks.ensemble import Members, MembersTrainer
+from experiments.networks.gradients import GradientBandit
 from nlbandit import Bandit, Config, load_stream, simulate
-from nlbandit.protocols import Floats, Head
-from nlbandit.results import Run, record_path
-from nlbandit.trainer import Trainer
+from nlbandit.results import Run
 
-RARELY = Path(__file__).parents[1] / "equal_steps" / "rarely.yaml"
-BASELINES = {
+HERE = Path(__file__).parent
+EQUAL_STEPS = HERE.parent / "equal_steps"
+ENSEMBLES: dict[str, dict[str, Any]] = {
     "greedy_network": {"size": 1, "share": 1.0},
     "bootstrapped_ensemble": {"size": 10, "share": 0.5},
 }
+# The agents whose exploration is tuned, and their policies.
+TUNED = {"neural_linear": "thompson", "neural_ucb": "ucb", "neural_ts": "thompson"}
+AGENTS = [*ENSEMBLES, *TUNED]
 
 
-class Members:
-    """A head that learns nothing by itself, and reads its beliefs off the trained outputs."""
-
-    def __init__(self, seed: int, size: int, share: float) -> None:
-        self.size = size
-        self.share = share
-        self.seed = seed
-        self.weights: Floats | None = None  # (members, arms, width + 1), after the first phase
-
-    def reset(self, priors: Floats) -> None:
-        self.n_arms = len(priors)
-
-    def update(self, embeddings: Floats, arms: Any, rewards: Floats) -> None:
-        pass
-
-    def draws(self, embedding: Floats) -> Floats:
-        if self.weights is None:  # all arms tie, so it chooses at random
-            return np.zeros((self.size, self.n_arms))
-        return self.weights @ np.append(embedding, 1)
-
-    def mean(self, embeddings: Floats) -> Floats:
-        return np.array([self.draws(embedding).mean(axis=0) for embedding in embeddings])
-
-    def sees(self, text: str) -> Floats:
-        """Which members train on this text. It is the same in every phase."""
-        rng = np.random.default_rng([self.seed, zlib.crc32(text.encode())])
-        return rng.random(self.size) < self.share
+def best_scale(name: str) -> float:
+    trials = pd.read_csv(HERE / "tuning.csv").query("name == @name")
+    return float(trials.groupby("exploration_scale").avg_regret.mean().idxmin())
 
 
-class MembersTrainer(Trainer):
-    """To the trainer each member's arm is an arm of its own, with some of its rewards unknown."""
-
-    def start(self, arms: Sequence[str], head: Head, embeddings: Floats, rewards: Floats) -> None:
-        self.members: Any = head
-        self.columns = [arm + "'" * member for member in range(self.members.size) for arm in arms]
-        super().start(self.columns, head, embeddings, rewards)
-
-    def fit(self, texts: Sequence[str], targets: Floats, arms: Sequence[str], n_new: int) -> Any:
-        seen = np.array([self.members.sees(text) for text in texts])
-        own_targets = np.where(seen[:, :, None], targets[:, None, :], np.nan)
-        losses = super().fit(texts, own_targets.reshape(len(texts), -1), self.columns, n_new)
-        weights = np.array([self.outputs[column] for column in self.columns])
-        self.members.weights = weights.reshape(self.members.size, len(arms), -1)
-        return losses
-
-    def evaluate(self, embeddings: Floats, targets: Floats, arms: Sequence[str]) -> Floats:
-        return super().evaluate(embeddings, np.tile(targets, self.members.size), self.columns)
+def configure(name: str, **overrides: Any) -> Config:
+    if name in ENSEMBLES:
+        return Config.load(EQUAL_STEPS / "rarely.yaml", name=name, **overrides)
+    if "exploration_scale" not in overrides:
+        overrides["exploration_scale"] = best_scale(name)
+    if name != "neural_linear":  # they never ask the head, so its rebuild need cost them nothing
+        overrides["rebuild_window"] = 32
+    # NeuralUCB and NeuralTS learn their means only in a phase, so all three get many phases.
+    return Config.load(EQUAL_STEPS / "often.yaml", name=name, policy=TUNED[name], **overrides)
 
 
-def play(name: str, seed: int, **overrides: Any) -> Run:
-    config = Config.load(RARELY, name=name, seed=seed, **overrides)
+def play(name: str, seed: int, split: str | None, **overrides: Any) -> Run:
+    config = configure(name, seed=seed, split=split, **overrides)
     stream = load_stream(config)
-    head = Members(seed, **BASELINES[name])
-    return simulate(Bandit(stream.arms, config, head=head, trainer=MembersTrainer), stream)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("figures/local/networks"))
-    parser.add_argument("--seeds", type=int, default=5)
-    args = parser.parse_args()
-    for seed, name in product(range(args.seeds), BASELINES):
-        if not record_path(args.out, name, seed).exists():
-            run = play(name, seed)
-            run.save(args.out)
-            print(run, flush=True)
+    if name in ENSEMBLES:
+        head = Members(seed, **ENSEMBLES[name])
+        return simulate(Bandit(stream.arms, config, head=head, trainer=MembersTrainer), stream)
+    kind = Bandit if name == "neural_linear" else GradientBandit
+    return simulate(kind(stream.arms, config), stream)
 
 
 if __name__ == "__main__":
-    main()
+    cases.main(play, {"name": AGENTS}, "networks/runs.csv")

@@ -30,9 +30,8 @@ TASKS = ["topics", "teams"]
 
 def with_softmax(task: str) -> list[Config]:
     """The task's agents that train, with all their settings but the loss."""
-    softmax = "experiments.transfer.softmax:Softmax"
     trained = [config for config in schedules(task) if config.trains]
-    return [config.replace(name=f"{config.name}_softmax", trainer=softmax) for config in trained]
+    return [config.replace(name=f"{config.name}_softmax", trainer="softmax") for config in trained]
 
 
 def tune(task: str, dataset: str, out: Path) -> None:

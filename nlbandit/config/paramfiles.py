@@ -15,7 +15,7 @@ PARTS = {
     "head": ("bayesian", "adaptive", "blend"),
     "policy": ("thompson", "greedy", "ucb", "epsilon_greedy", "squarecb"),
     "schedule": ("phases",),
-    "trainer": ("adam",),
+    "trainer": ("adam", "softmax"),
 }
 CODE_KEYS = (*PARTS, "change")  # these may name the user's own code
 

@@ -22,6 +22,7 @@ CLASSES = {
     # What the original study lacks.
     "fading": "variants.fading:FadingHead",
     "kernel": "variants.kernel:KernelHead",
+    "softmax": "variants.softmax:Softmax",
     "greedy": "variants.policies:Greedy",
     "ucb": "variants.policies:UCB",
     "epsilon_greedy": "variants.policies:EpsilonGreedy",

@@ -27,6 +27,7 @@ def unread_in_a_run(config: Config) -> set[str]:
     conditions = [
         (config.policy in ("greedy", "epsilon_greedy", "squarecb"), NOISE_PRIOR),
         (not config.trains, {*keys_of("trainer"), "trainable_layers"}),
+        (config.trainer == "softmax", {"loss"}),
         (not config.initial_train_steps, {"initial_train_every"}),
         (not config.min_samples_required_for_training, {"train_growth"}),
         (not config.prior_scale, {"descriptions"}),

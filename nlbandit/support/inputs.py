@@ -71,6 +71,10 @@ def as_rewards(values: Any, config: Config | None = None) -> list[float]:
             raise BanditError(f"one_right_arm needs rewards of 0 or 1, not {reward}.")
         if config and config.loss == "log" and not 0 <= reward <= 1:
             raise BanditError(f"loss: log needs rewards from 0 to 1, not {reward}. Use mse.")
+        if config and config.trainer == "softmax" and not 0 <= reward <= 1:
+            raise BanditError(
+                f"trainer: softmax needs rewards from 0 to 1, not {reward}. Use adam."
+            )
         rewards.append(reward)
     return rewards
 

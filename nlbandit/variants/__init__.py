@@ -1,1 +1,1 @@
-"""Optional: the kernel head, forgetting, and policies other than Thompson Sampling."""
+"""Optional: the kernel head, forgetting, the softmax loss, and other policies."""

@@ -74,7 +74,7 @@ def _check_applies(fit: Fit, config: Config) -> None:
             f"This agent's {key} can no longer be changed. Make a new agent with the value that "
             "you want, and give it this one's history through `learn`."
         )
-    if config.loss != old.loss:
+    if config.loss != old.loss or config.trainer != old.trainer:
         as_rewards([r for lesson in log.lessons() for r in lesson.rewards.values()], config)
     if config.device not in (old.device, "auto", "cpu"):
         from nlbandit.encoder.pretrained import pick_device  # which needs torch

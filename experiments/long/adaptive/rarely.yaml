@@ -9,3 +9,5 @@ batch_size: 32
 learning_rate_decay: true
 weight_decay: 0 # Adam would wear away the words that no batch contains
 early_stop_loss: null # so that every step is taken
+trainer: ../squared_error.py:SquaredError
+learning_rate: 0.00003

@@ -9,15 +9,14 @@ from torch.nn import functional as F
 from nlbandit.protocols import Floats, Head
 from nlbandit.trainer import Trainer
 
+SHARPNESS = 16.0  # cosines lie between −1 and 1, which is too narrow a range for a softmax
+
 
 class Softmax(Trainer):
     """The chosen arm's share of a softmax over all arms is taken for its chance of a hit.
 
     A hit then pulls a text towards its arm, and also pushes it away from all the others.
     """
-
-    def __init__(self, sharpness: float = 16.0) -> None:
-        self.sharpness = sharpness
 
     def start(self, arms: Sequence[str], head: Head, embeddings: Floats, rewards: Floats) -> None:
         """An arm's vector starts at the mean of its hits. Without a hit it starts as usual."""
@@ -28,7 +27,7 @@ class Softmax(Trainer):
 
     def predict(self, embeddings: Tensor, layer: Tensor) -> Tensor:
         cosines = F.normalize(embeddings) @ F.normalize(layer[:, :-1]).T
-        return self.sharpness * cosines
+        return SHARPNESS * cosines
 
     def losses(self, outputs: Tensor, rewards: Tensor) -> Tensor:
         known = rewards.isfinite()
