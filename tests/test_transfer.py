@@ -39,7 +39,7 @@ def test_keeping_the_frozen_layers_output_trains_as_the_built_in_encoder_does(tr
 def test_the_published_runs_are_paired_and_have_the_tuned_settings(task):
     folder = ROOT / "figures/transfer" / task
     runs = load_runs(folder)
-    stored = pd.read_csv(folder / "summary.csv")
+    stored = pd.read_csv(folder / "summary.csv").drop(columns="cpu_seconds")
     pd.testing.assert_frame_equal(summarize(runs), stored, rtol=1e-8, check_dtype=False)
 
     groups = by_name(runs)

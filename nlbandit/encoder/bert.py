@@ -10,7 +10,8 @@ from torch.nn import functional as F
 # oneDNN's product, which is twice as fast as torch's own on some CPUs. It is a private operator.
 _ONEDNN: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 # On Intel's CPUs, torch's own product trains faster. An older torch does not name the CPU.
-_IS_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_CPU: Any = getattr(torch.cpu, "get_capabilities", dict)()
+_IS_INTEL = "Intel" in _CPU.get("cpu_name", "")
 # Token counts are rounded up to this, so that shapes repeat: oneDNN compiles a kernel for each.
 TOKEN_STEP = 32
 
