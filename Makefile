@@ -101,6 +101,7 @@ DATA := $(OUT)/data
 REPORT := $(STUDY) --set split=report --set n_seeds=5
 ENDINGS := --set dataset=$(DATA)/endings.csv --set n_samples=10000 --out $(OUT)/long/endings
 TEAMS := --set dataset=$(DATA)/teams.csv --set n_samples=6600 --out $(OUT)/long/teams
+DESKS := --set dataset=$(DATA)/desks.csv --set n_samples=4000 --out $(OUT)/long/desks
 SHIFT := experiments/shift --set dataset=$(DATA)/four_teams.csv
 
 $(DATA)/four_teams.csv: | $(READY)
@@ -113,6 +114,7 @@ long: setup $(DATA)/four_teams.csv
 	$(REPORT) $(TEAMS) experiments/long/adaptive --set eps=0.1
 	$(REPORT) $(ENDINGS) auto $(CACHED)
 	$(REPORT) $(TEAMS) auto $(CACHED)
+	$(REPORT) $(DESKS) retrained experiments/long/untrained.yaml
 
 shift: setup $(DATA)/four_teams.csv
 	$(REPORT) $(SHIFT) --out $(OUT)/shift/swap

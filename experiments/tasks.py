@@ -239,6 +239,7 @@ def write(folder: Path) -> None:
     tasks = {
         "endings": endings(),
         "teams": regrouped(np.arange(77) % TEAMS, "teams"),
+        "desks": desks(),
         "four_teams": regrouped(np.arange(77) % 4, "teams"),
     }
     for name, data in tasks.items():
