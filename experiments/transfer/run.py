@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import nlbandit
 from experiments.tasks import TEAMS, regrouped
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
-from nlbandit import Bandit, Config, NeuralLinear, load_stream, simulate
+from nlbandit import Bandit, Config, load_stream, simulate
 from nlbandit.data import load_dataset
 from nlbandit.results.runs import Run, read_run, record_path
 from nlbandit.study.sweep import Sweep
@@ -95,7 +96,7 @@ def run_minilm(config: Config) -> Run:
 
 def run_whole(config: Config) -> Run:
     sweep = Sweep(config)
-    kind = NeuralLinear if config.needs_live_agent else Bandit
+    kind = nlbandit.NeuralLinear if config.needs_live_agent else Bandit
     for seed in sweep.to_do():
         stream = sweep.stream(seed)
         sweep.save(simulate(kind(stream.arms, config, seed, **sweep.shared_parts), stream))
