@@ -3,48 +3,45 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 
 from nlbandit import load_runs, plots
-from nlbandit.config.paramfiles import STRATEGIES
 from nlbandit.results.stats import by_name, interval
 
 FIGURES = Path(__file__).parents[2] / "figures"
-PRESETS = {
-    "tiny_tuned": "BERT-tiny, new head settings,\npooling and training",
-    "best": "frozen e5-small",
+WINDOW = 1000  # texts
+SCHEDULES = {"frozen": "Never trained", "rarely": "Few long phases", "often": "Many short phases"}
+LONG = ["linear_never", "linear_rarely", "linear_often"]
+# Each panel's result folder, and its names for the three schedules.
+PANELS = {
+    "BERT-tiny on IMDB": ("equal_steps", ["frozen", "rarely", "often"]),
+    "MiniLM on IMDB's endings": ("long/endings", LONG),
+    "MiniLM on a bank's eight teams": ("long/teams", LONG),
 }
-FIRST = 100  # earlier averages swing too widely to draw
+
+
+def draw(ax: Axes, folder: str, names: list[str]) -> None:
+    runs = by_name(load_runs(FIGURES / folder))
+    for name, (schedule, label) in zip(names, SCHEDULES.items(), strict=True):
+        regret = pd.DataFrame({run.seed: run.steps.regret for run in runs[name]})
+        recent = regret.rolling(WINDOW).mean().dropna()
+        mean, low, high = interval(recent.T)
+        colour = plots.colour(schedule)
+        ax.plot(recent.index + 1, mean, color=colour, label=label, linewidth=1.4)
+        ax.fill_between(recent.index + 1, low, high, color=colour, alpha=0.15, linewidth=0)
+    ax.set(xlabel=f"Texts seen ({regret.shape[1]} seeds, 95% bands)", xlim=(0, len(regret)))
+    ax.set_ylim(bottom=0)
 
 
 def main() -> None:
     plots.use_style()
-    runs = by_name([*load_runs(FIGURES / "imdb"), *load_runs(FIGURES / "lower_regret")])
-    figure, ax = plt.subplots(figsize=(8.5, 4))
-    ends = {}
-    for name in [*STRATEGIES, *PRESETS]:
-        regret = np.array([run.steps.regret for run in runs[name]])  # (seeds, steps)
-        steps = np.arange(1, regret.shape[1] + 1)
-        mean, low, high = (y[FIRST:] for y in interval(regret.cumsum(axis=1) / steps))
-        ax.plot(steps[FIRST:], mean, color=plots.colour(name), linewidth=1.4)
-        ax.fill_between(steps[FIRST:], low, high, color=plots.colour(name), alpha=0.12, lw=0)
-        ends[name] = mean[-1]
-
-    def label(y: float, text: str) -> None:
-        ax.text(1.015, y, text, va="center", transform=ax.get_yaxis_transform())
-
-    five = [ends[name] for name in STRATEGIES]
-    spread = f"{min(five):.3f} to {max(five):.3f}"
-    label(np.mean(five), f"Five retraining strategies: {spread}\nBERT-tiny, from never to often")
-    for name, encoder in PRESETS.items():
-        label(ends[name], f"Preset {name}: {ends[name]:.3f}\n{encoder}")
-    ax.set(
-        xlabel=f"IMDB reviews seen (mean of {len(regret)} seeds, with 95% bands)",
-        ylabel="Average regret (share of wrong choices)",
-        xlim=(0, steps[-1]),
-        ylim=(0, 0.5),
-    )
-    ax.set_title("How often to retrain matters little. The encoder matters a lot.", loc="left")
+    figure, axes = plt.subplots(1, len(PANELS), figsize=(9.5, 3.6))
+    for ax, (title, (folder, names)) in zip(axes, PANELS.items(), strict=True):
+        draw(ax, folder, names)
+        ax.set_title(title)
+    axes[0].set_ylabel(f"Regret on the last {WINDOW:,} texts")
+    axes[0].legend(loc="lower left")
     figure.savefig(FIGURES / "overview.png", dpi=130)
 
 
