@@ -29,7 +29,7 @@ def test_the_published_runs_are_paired_and_follow_the_shipped_files(folder):
     assert [len(set(of_seeds)) for of_seeds in streams] == [5]
     for name, group in groups.items():
         stored = group[0].info["parameters"]
-        by_task = ["eps", "exploration_scale"] if folder == "long/teams" else []
+        by_task = ["eps", "exploration_scale"] if folder in ("long/endings", "long/teams") else []
         given = {key: stored[key] for key in SET_APART + by_task}
         config = Config.load(SHIPPED.get(name, name)).model_copy(update=given)
         values = config.filled_from(stored).model_dump(mode="json")
