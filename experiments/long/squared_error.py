@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nlbandit.head import plain_posterior
 from nlbandit.protocols import Floats, Head
 from nlbandit.trainer import Trainer
 
@@ -18,7 +19,5 @@ class SquaredError(Trainer):
         chance = 1 / len(arms)
         for arm, column in zip(arms, rewards.T, strict=True):
             known = np.isfinite(column)
-            z = embeddings[known]
-            precision = self.config.eps * np.eye(z.shape[1]) + z.T @ z
-            weights = np.linalg.solve(precision, z.T @ (column[known] - chance))
+            _, weights, *_ = plain_posterior(embeddings[known], column[known] - chance, self.config)
             self.outputs[arm] = np.append(weights, chance)

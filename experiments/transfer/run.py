@@ -18,10 +18,9 @@ import numpy as np
 import pandas as pd
 
 import nlbandit
-from experiments.tasks import TEAMS, regrouped
+from experiments.tasks import TEAMS, endings, regrouped
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
 from nlbandit import Bandit, Config, load_stream, simulate
-from nlbandit.data import load_dataset
 from nlbandit.results.runs import Run, read_run, record_path
 from nlbandit.study.sweep import Sweep
 
@@ -46,16 +45,14 @@ RATES = [0.0001, 0.0003, 0.001]
 TUNING_SHARE = 2 / 3  # of a report run's texts and steps
 SEEDS = 5
 REVIEWS = 6000  # the last by hash, on which no preset was tuned
-LAST_WORDS = 25
 
 
 def write_tasks(folder: Path) -> dict[str, str]:
     """Each task's `dataset`. The reviews are cut in the file, so that `auto` reads no more."""
-    imdb = load_dataset(Config(dataset="imdb"))
-    endings = [" ".join(text.split()[-LAST_WORDS:]) for text in imdb.texts[-REVIEWS:]]
+    imdb = endings()
     teams = regrouped(np.arange(77) % TEAMS, "teams")
     tables = {
-        "imdb": {"text": endings, "label": imdb.labels[-REVIEWS:]},
+        "imdb": {"text": imdb.texts[-REVIEWS:], "label": imdb.labels[-REVIEWS:]},
         "teams": {"text": teams.texts, "label": teams.labels},
     }
     datasets = {"topics": "banking77"}
