@@ -18,8 +18,13 @@ EXPERIMENTS = ROOT / "experiments"
 FILES = [*EXPERIMENTS.glob("long/**/*.yaml"), *EXPERIMENTS.glob("shift/*.yaml")]
 SHIPPED = {Config.load(path).name: path for path in FILES}
 FOLDERS = ["long/endings", "long/teams", "long/desks", "shift/swap", "shift/new_topics"]
-# What the Makefile sets, and the own parts, whose paths depend on where the checkout lies.
-SET_APART = ["dataset", "split", "n_samples", "cache_embeddings", "change", "schedule", "trainer"]
+# What the Makefile sets.
+SET_APART = ["dataset", "split", "n_samples", "cache_embeddings", "change"]
+TUNED_HEADS = {
+    ("long/endings", "linear"): {"eps": 1, "exploration_scale": 0.06},
+    ("long/teams", "linear"): {"eps": 0.1, "exploration_scale": 0.2},
+    ("long/teams", "adaptive"): {"eps": 0.1},
+}
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
@@ -29,10 +34,13 @@ def test_the_published_runs_are_paired_and_follow_the_shipped_files(folder):
     assert [len(set(of_seeds)) for of_seeds in streams] == [5]
     for name, group in groups.items():
         stored = group[0].info["parameters"]
-        by_task = ["eps", "exploration_scale"] if folder in ("long/endings", "long/teams") else []
-        given = {key: stored[key] for key in SET_APART + by_task}
+        given = {key: stored[key] for key in SET_APART}
+        given |= TUNED_HEADS.get((folder, name.partition("_")[0]), {})
         config = Config.load(SHIPPED.get(name, name)).model_copy(update=given)
         values = config.filled_from(stored).model_dump(mode="json")
+        for key in ("schedule", "trainer"):  # a published record has no checkout in its paths
+            assert values[key].removeprefix(f"{ROOT}/") == stored[key]
+            values[key] = stored[key]
         assert stored["split"] == "report"
         assert experiment(values, parts={}) == experiment(stored, parts={})
 

@@ -79,7 +79,8 @@ def test_the_runs_with_the_softmax_loss_differ_from_their_twins_only_in_its_sett
         pairs = zip(groups[config.name], twins[config.name.removesuffix("_softmax")], strict=True)
         for run, twin in pairs:
             assert run.info["data"]["stream"] == twin.info["data"]["stream"]
-            own = {"name": config.name, "trainer": run.info["parameters"]["trainer"]}
+            # The records name the softmax trainer by where it lay when they ran.
+            own = {"name": config.name, "trainer": "experiments.transfer.softmax:Softmax"}
             expected = Config(**twin.info["parameters"] | own)
             found = Config(**run.info["parameters"]).filled_from(twin.info["parameters"])
             assert found == expected.replace(learning_rate=config.learning_rate)
