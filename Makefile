@@ -89,12 +89,12 @@ auto: setup
 	$(BIN)/python -m experiments.auto.odd_rewards --out $(OUT)/$@/odd_rewards.csv
 
 transfer: setup
-	$(BIN)/python -m experiments.transfer.run tune --out $(OUT)/$@
-	$(BIN)/python -m experiments.transfer.run report --out $(OUT)/$@
-	$(BIN)/python -m experiments.transfer.run auto --out $(OUT)/$@
-	$(BIN)/python -m experiments.transfer.run longer --out $(OUT)/$@
-	$(BIN)/python -m experiments.transfer.loss tune --out $(OUT)/$@
-	$(BIN)/python -m experiments.transfer.loss report --out $(OUT)/$@
+	$(BIN)/python -m experiments.transfer.tune --out $(OUT)/$@/tuning
+	for task in imdb topics teams; do \
+		$(BIN)/python -m experiments.transfer.run --task $$task --out $(OUT)/$@/$$task || exit; done
+	for task in topics teams; do \
+		$(BIN)/python -m experiments.transfer.loss --task $$task --out $(OUT)/$@/$${task}_softmax || exit; done
+	$(BIN)/python -m experiments.transfer.longer --out $(OUT)/$@/teams_longer
 
 # These studies read tasks that experiments/tasks.py writes as files.
 DATA := $(OUT)/data

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ def main(
     axes: Mapping[str, Sequence[Any]],
     table: str,
     n_seeds: int = 5,
+    first_seed: int = 0,
 ) -> None:
     """Run every combination of the axes' values and the seeds, as the command line narrows them.
 
@@ -37,18 +39,25 @@ def main(
     folder = args.out / "tune" if args.split == "tune" else args.out  # so that the two never mix
     path = folder / Path(table).name
 
-    for seed, *values in product(range(args.seeds), *(getattr(args, key) for key in axes)):
+    seeds = range(first_seed, first_seed + args.seeds)
+    for seed, *values in product(seeds, *(getattr(args, key) for key in axes)):
         case = dict(zip(axes, values, strict=True)) | {"seed": seed}
-        if not any(case.items() <= row.items() for row in _rows(path)):
-            result = play(*values, seed, args.split)
-            if isinstance(result, Run):
-                result.save(folder)
-                result = {"avg_regret": result.avg_regret}
-            row = case | dict(result)
-            print(row, flush=True)
-            with lock(folder):
-                rows = pd.DataFrame([*_rows(path), row])
-                write_whole(path, rows.round(4).to_csv(index=False).encode())
+        complete(path, case, partial(play, *values, seed, args.split))
+
+
+def complete(table: Path, case: Figures, play: Callable[[], Figures | Run]) -> None:
+    """Add a row for the case, unless the table has one. A search calls this for each step."""
+    if any(case.items() <= row.items() for row in _rows(table)):
+        return
+    result = play()
+    if isinstance(result, Run):
+        result.save(table.parent)
+        result = {"avg_regret": result.avg_regret}
+    row = {**case, **result}
+    print(row, flush=True)
+    with lock(table.parent):
+        rows = pd.DataFrame([*_rows(table), row])
+        write_whole(table, rows.round(4).to_csv(index=False).encode())
 
 
 def _rows(path: Path) -> list[dict[Any, Any]]:

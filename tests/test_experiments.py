@@ -5,6 +5,7 @@ import pandas as pd
 import torch
 from helpers import ARMS, tickets
 
+from experiments import cases
 from experiments.networks import run as networks
 from experiments.networks.gradients import GradientBandit
 from experiments.readings import run as readings
@@ -69,3 +70,22 @@ def test_neural_ucb_takes_its_uncertainty_from_the_gradient_of_plain_transformer
     bandit.choose(text)
     expected = (2 * squares / (2 + squares[first])).sum(axis=1)
     assert np.allclose(bandit.choice.belief.sd**2, expected, rtol=1e-4)
+
+
+def test_cases_resume_and_keep_the_tuning_split_apart(tmp_path, monkeypatch):
+    played = []
+
+    def play(size, seed, split):
+        played.append((size, seed, split))
+        return {"score": size + seed / 10}
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["run", "--out", str(tmp_path), *arguments])
+        cases.main(play, {"size": [1, 2]}, "toy/runs.csv", n_seeds=2, first_seed=5)
+
+    run("--size", "2")
+    run()
+    assert played == [(2, 5, "report"), (2, 6, "report"), (1, 5, "report"), (1, 6, "report")]
+    run("--split", "tune", "--seeds", "1")
+    assert pd.read_csv(tmp_path / "runs.csv").score.tolist() == [2.5, 2.6, 1.5, 1.6]
+    assert pd.read_csv(tmp_path / "tune/runs.csv").score.tolist() == [1.5, 2.5]

@@ -1,6 +1,7 @@
 """The study of two encoders on three tasks, in `experiments/transfer` and `figures/transfer`."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import matplotlib
@@ -10,9 +11,8 @@ import pandas as pd
 import pytest
 from helpers import ARMS, ROOT, tickets
 
-from experiments.transfer import loss
+from experiments.transfer import agents
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
-from experiments.transfer.run import TASKS, schedules
 from nlbandit import Bandit, Config, load_runs, summarize
 from nlbandit.results.stats import by_name
 
@@ -35,7 +35,7 @@ def test_keeping_the_frozen_layers_output_trains_as_the_built_in_encoder_does(tr
     assert np.array_equal(LastLayer(frozen).embed(texts), pretrained)  # the next run starts afresh
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", agents.TASKS)
 def test_the_published_runs_are_paired_and_have_the_tuned_settings(task):
     folder = ROOT / "figures/transfer" / task
     runs = load_runs(folder)
@@ -45,7 +45,8 @@ def test_the_published_runs_are_paired_and_have_the_tuned_settings(task):
     groups = by_name(runs)
     streams = {run.seed: run.info["data"]["stream"] for run in groups[f"auto_{task}"]}
     assert list(streams) == [0, 1, 2, 3, 4]
-    for config in schedules(task):
+    for encoder, schedule in product(agents.ENCODERS, agents.SCHEDULES):
+        config = agents.tuned(task, encoder, schedule)
         group = groups[config.name]
         assert {run.seed: run.info["data"]["stream"] for run in group} == streams
         parameters = group[0].info["parameters"]
@@ -71,11 +72,12 @@ def test_notebook_4b_downloads_banking77_and_replays_a_run(serve, tmp_path, monk
         assert says in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("task", loss.TASKS)
+@pytest.mark.parametrize("task", agents.SOFTMAX_TASKS)
 def test_the_runs_with_the_softmax_loss_differ_from_their_twins_only_in_its_settings(task):
     twins = by_name(load_runs(ROOT / "figures/transfer" / task))
     groups = by_name(load_runs(ROOT / "figures/transfer" / f"{task}_softmax"))
-    for config in loss.tuned(task):
+    for encoder, schedule in product(agents.ENCODERS, agents.TRAINED):
+        config = agents.with_softmax(task, encoder, schedule)
         pairs = zip(groups[config.name], twins[config.name.removesuffix("_softmax")], strict=True)
         for run, twin in pairs:
             assert run.info["data"]["stream"] == twin.info["data"]["stream"]

@@ -6,7 +6,7 @@ python -m experiments.networks.tune --split tune
 from experiments import cases
 from experiments.networks import run
 
-SCALES = [0.001, 0.01, 0.1, 1.0]
+SCALES = [0.0001, 0.001, 0.01, 0.1, 1.0]
 
 
 def play(name: str, scale: float, seed: int, split: str) -> dict[str, float]:
