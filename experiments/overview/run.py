@@ -15,7 +15,7 @@ SCHEDULES = {"frozen": "Never trained", "rarely": "Few long phases", "often": "M
 LONG = ["linear_never", "linear_rarely", "linear_often"]
 # Each panel's result folder, and its names for the three schedules.
 PANELS = {
-    "BERT-tiny on IMDB": ("equal_steps", ["frozen", "rarely", "often"]),
+    "BERT-tiny on IMDB, trained longer": ("equal_steps", ["frozen", "rarely", "often"]),
     "MiniLM on IMDB's endings": ("long/endings", LONG),
     "MiniLM on a bank's eight teams": ("long/teams", LONG),
 }
@@ -41,7 +41,7 @@ def main() -> None:
         draw(ax, folder, names)
         ax.set_title(title)
     axes[0].set_ylabel(f"Regret on the last {WINDOW:,} texts")
-    axes[0].legend(loc="lower left")
+    axes[0].legend(loc="lower left", title="With the linear head")
     figure.savefig(FIGURES / "overview.png", dpi=130)
 
 
