@@ -23,7 +23,7 @@ def _tidy_reviews(reviews: pd.DataFrame, source: str) -> pd.DataFrame:
     """The same reviews in the same order, wherever they came from."""
     texts = reviews.text.str.replace("<br />", " ")
     labels = reviews.label.map({0: "negative", 1: "positive"})
-    hashes = texts.map(lambda text: sha256(text.encode()))
+    hashes = texts.map(sha256)
     tidy = pd.DataFrame({"text": texts, "label": labels, "hash": hashes, "source": source})
     return tidy.sort_values(["hash", "label"]).drop_duplicates("text")
 

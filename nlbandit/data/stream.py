@@ -95,7 +95,7 @@ class Stream:
         return by_sample_id[self.ids]
 
     def content(self) -> str:
-        return sha256(json.dumps([self.texts, self.rewards, self.arms], default=float).encode())
+        return sha256(json.dumps([self.texts, self.rewards, self.arms], default=float))
 
     def provenance(self) -> dict[str, Any]:
         """Runs with the same `stream` met the same texts and rewards, and can be paired."""
@@ -103,7 +103,7 @@ class Stream:
         is_edited = content != self.as_drawn
         # The data set's hash and the ids say it all, unless the stream departs from the data set.
         departure = [content] if is_edited or self.config.change_at else []
-        stream = sha256(json.dumps([self.fingerprint, self.ids, *departure]).encode())[:16]
+        stream = sha256(json.dumps([self.fingerprint, self.ids, *departure]))[:16]
         found = {"source": self.source, "fingerprint": self.fingerprint, "stream": stream}
         return found | {"edited": is_edited}
 

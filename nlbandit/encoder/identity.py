@@ -23,4 +23,4 @@ def digest(config: Config) -> str:
 
 def digest_of(contents: Iterable[str]) -> str:
     """The same for an encoder that is loaded, from its `contents`."""
-    return sha256("".join(contents).encode())[:16]
+    return sha256("".join(contents))[:16]

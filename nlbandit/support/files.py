@@ -45,7 +45,9 @@ def lock(
         raise BanditError(f"Cannot write to {folder}: {error.strerror}.") from None
 
 
-def sha256(content: bytes) -> str:
+def sha256(content: bytes | str) -> str:
+    if isinstance(content, str):
+        content = content.encode()
     return hashlib.sha256(content).hexdigest()
 
 

@@ -37,7 +37,7 @@ def _sheets(name: str, path: Path) -> list[Sheet]:
         return read_folder(path)
     if format_of(path) in FORMATS:
         raise BanditError(f"There is no file '{name}'.")
-    cached = cache_folder() / "hub" / f"{sha256(name.encode())[:16]}.parquet"
+    cached = cache_folder() / "hub" / f"{sha256(name)[:16]}.parquet"
     with suppress(BanditError):  # not there yet, or damaged
         return read_table(cached)
     rows = train_split(name)
