@@ -10,7 +10,8 @@ import numpy as np
 
 from nlbandit.config import Config, generator
 from nlbandit.config.paramfiles import own_part
-from nlbandit.data.sources import Dataset, load_dataset
+from nlbandit.data.dataset import Dataset
+from nlbandit.data.sources import load_dataset
 from nlbandit.errors import BanditError
 from nlbandit.parts import own_code, records
 from nlbandit.protocols import Floats, Rewards

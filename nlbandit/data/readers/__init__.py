@@ -5,28 +5,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from nlbandit.config import Config
+from nlbandit.data.dataset import Dataset
 from nlbandit.data.hub import train_split
 from nlbandit.data.readers.file_types import FORMATS, format_of, read_table
 from nlbandit.data.readers.folders import read_folder
 from nlbandit.data.readers.labelled_texts import labelled_texts
 from nlbandit.data.readers.limits import check_size
-from nlbandit.data.readers.rewards import Labels
 from nlbandit.data.readers.sheets import Sheet
 from nlbandit.errors import BanditError
 from nlbandit.support.files import cache_folder, sha256, write_whole
 
 
-def read(config: Config) -> tuple[list[str], Labels, list[int], str]:
-    """The texts, their labels or rewards, their rows' numbers, and the name of their source."""
+def read(config: Config) -> Dataset:
     name = config.dataset
     if config.label_column and config.reward_columns:
         raise BanditError("Set label_column or reward_columns, not both.")
     path = Path(name).expanduser()
+    source = path.name if path.is_file() else name
     try:
-        texts, labels, rows = labelled_texts(_sheets(name, path), config)
+        return labelled_texts(_sheets(name, path), config, source)
     except MemoryError:
         raise BanditError(f"{name} does not fit in memory. Keep fewer rows or columns.") from None
-    return texts, labels, rows, path.name if path.is_file() else name
 
 
 def _sheets(name: str, path: Path) -> list[Sheet]:

@@ -2,9 +2,10 @@
 
 from nlbandit.config import Config
 from nlbandit.data.cells import as_number, fold, unpacked
+from nlbandit.data.dataset import Dataset
 from nlbandit.data.readers.columns import choose_columns
 from nlbandit.data.readers.joined import parts_of, split_joined
-from nlbandit.data.readers.rewards import Labels, as_labels
+from nlbandit.data.readers.rewards import as_dataset
 from nlbandit.data.readers.sheets import Sheet
 from nlbandit.data.readers.table import Table, as_name
 from nlbandit.errors import BanditError, warn
@@ -13,28 +14,29 @@ from nlbandit.support.inputs import MAX_TEXT, as_texts
 SUMS = ["total", "totals", "grandtotal", "sum", "average", "mean"]
 
 
-def labelled_texts(sheets: list[Sheet], config: Config) -> tuple[list[str], Labels, list[int]]:
-    """The texts, labels and row numbers of the one sheet that has them, or of `train`."""
+def labelled_texts(sheets: list[Sheet], config: Config, source: str) -> Dataset:
+    """The texts and labels of the one sheet that has them, or of `train`."""
     train = [sheet for sheet in sheets if sheet.name.split(".")[-1] == "train"]
     found = {}
     problems = []
     # Largest first: if no sheet can be read, that one's problem is the one to report.
     for sheet in sorted(train or sheets, key=lambda sheet: -len(sheet.rows)):
         try:
-            found[sheet.name] = _read(sheet, config)
+            found[sheet.name] = _read(sheet, config, source)
         except BanditError as problem:
             problems.append(problem)
     if len(found) != 1:
         several = f"{', '.join(map(repr, found))} all hold texts and labels. Keep only one."
         raise BanditError(f"Cannot use {config.dataset}: {several if found else problems[0]}")
-    [(texts, labels, rows, notes)] = found.values()
+    [(dataset, notes)] = found.values()
     for note in notes:
         warn(f"{config.dataset}: {note}")
-    return as_texts(texts), labels, rows
+    as_texts(dataset.texts)  # refuses a text that is not valid Unicode
+    return dataset
 
 
-def _read(sheet: Sheet, config: Config) -> tuple[list[str], Labels, list[int], list[str]]:
-    """A sheet's texts, their labels, their rows, and what the user should be told."""
+def _read(sheet: Sheet, config: Config, source: str) -> tuple[Dataset, list[str]]:
+    """A sheet's labelled texts, and what the user should be told."""
     arms = config.reward_columns
     table = Table(sheet, [*config.text_columns, config.label_column, *arms])
     of_text, of_labels = choose_columns(table, config)
@@ -59,7 +61,7 @@ def _read(sheet: Sheet, config: Config) -> tuple[list[str], Labels, list[int], l
         raise BanditError(f"its last row, '{texts[-1]}', sums up the others. Delete that row.")
 
     notes = split_joined(cells)
-    labels, n_arms = as_labels(cells)
+    dataset = as_dataset(texts, cells, source)
     if len(texts) < len(rows):
         notes.append(
             f"left out {len(rows) - len(texts)} of {len(rows)} rows that lack a text or a label."
@@ -76,10 +78,11 @@ def _read(sheet: Sheet, config: Config) -> tuple[list[str], Labels, list[int], l
             names = [f"column {number}" for number in range(1, len(names) + 1)]
         notes.append(
             f"took the texts from {' and '.join(names[i] for i in of_text)} and the labels from "
-            f"{', '.join(names[i] for i in of_labels)}: {len(texts):,} rows, {n_arms:,} arms. "
+            f"{', '.join(names[i] for i in of_labels)}: "
+            f"{len(texts):,} rows, {len(dataset.arms):,} arms. "
             "If that is wrong, set text_column and label_column."
         )
-    return texts, labels, list(cells), notes
+    return dataset, notes
 
 
 def _top_is_data(table: Table, used: list[int], config: Config) -> bool:

@@ -1,17 +1,17 @@
 """What each arm earns, from cells that hold a label, a list of labels or an object of scores."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from nlbandit.data.cells import as_cell, as_number, fold
+from nlbandit.data.dataset import Dataset
 from nlbandit.errors import BanditError
 from nlbandit.support.inputs import MAX_ARMS, as_rewards, is_graded
 
-Labels = list[Any]  # a label for each text, or else its Rewards
 
-
-def as_labels(cells: dict[int, Any]) -> tuple[Labels, int]:
-    """One label a row if each cell is one, or else a table, and the number of arms.
+def as_dataset(texts: list[str], cells: dict[int, Any], source: str) -> Dataset:
+    """The texts with a label each if every cell is one, or else with a table of rewards.
 
     `cells` go by their row's number.
     """
@@ -35,7 +35,8 @@ def as_labels(cells: dict[int, Any]) -> tuple[Labels, int]:
             "Check that label_column names the right column."
         )
     if all(isinstance(cell, str) for cell in cells.values()):
-        return [spelling[cell] for cell in cells.values()], len(arms)
+        labels = [spelling[cell] for cell in cells.values()]
+        return Dataset(texts, labels, source, rows=list(cells))
 
     table = [
         {spelling[arm]: _reward(cell, arm, row) for arm in _arms_in(cell, row)}
@@ -46,7 +47,7 @@ def as_labels(cells: dict[int, Any]) -> tuple[Labels, int]:
             missing = arms.difference(rewards)
             if missing:
                 raise BanditError(f"row {row} has no reward for '{min(missing)}'.")
-    return table, len(arms)
+    return replace(Dataset.from_table(texts, table, source), rows=list(cells))
 
 
 def _is_vector(items: list[Any]) -> bool:
