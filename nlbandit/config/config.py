@@ -48,9 +48,8 @@ class Config(Keys):
         if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
             if type(None) in get_args(field.annotation):
                 return None
-            default = field.get_default(call_default_factory=True)
-            if default in ("", (), {}):
-                return default
+            if field.default in ("", (), {}):
+                return field.default
         if isinstance(value, str) and info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
         try:
@@ -58,7 +57,7 @@ class Config(Keys):
                 return parse(value if value[:1] == "[" else f"[{value}]")
             if info.field_name == "text_column" and re.fullmatch(r"\[.*]", str(value)):
                 return parse(value) if isinstance(value, str) else value
-            if isinstance(value, str) and field.default_factory:
+            if isinstance(value, str) and field.default == {}:
                 return parse(value, typed=True)
         except yaml.YAMLError:
             raise ValueError("write a list as [a, b], and options as {key: value}") from None

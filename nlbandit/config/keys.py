@@ -77,7 +77,7 @@ class Encoder(BaseModel):
     normalize: bool | None = None
     dtype: Literal["float32", "bfloat16", "int8"] = "float32"
     trainable_layers: PositiveInt | None = None
-    extra_encoders: dict[str, Options] = Field(default_factory=dict)
+    extra_encoders: dict[str, Options] = {}
     quote_readers: tuple[str, ...] = ()
 
 
@@ -85,7 +85,7 @@ class Head(BaseModel):
     """From an embedding to a belief about each arm's reward."""
 
     head: str = "bayesian"
-    head_options: Options = Field(default_factory=dict)
+    head_options: Options = {}
     eps: PositiveFloat = 1.0
     noise_a0: float = Field(default=6.0, gt=1)
     noise_b0: PositiveFloat = 6.0
@@ -101,7 +101,7 @@ class Policy(BaseModel):
     """From beliefs to a choice."""
 
     policy: str = "thompson"
-    policy_options: Options = Field(default_factory=dict)
+    policy_options: Options = {}
     exploration_scale: NonNegativeFloat = 1.0
 
 
@@ -109,7 +109,7 @@ class Schedule(BaseModel):
     """When the encoder trains."""
 
     schedule: str = "phases"
-    schedule_options: Options = Field(default_factory=dict)
+    schedule_options: Options = {}
     initial_train_steps: NonNegativeInt = 0
     initial_train_every: PositiveInt = 100
     min_samples_required_for_training: PositiveInt | None = None
@@ -121,7 +121,7 @@ class Trainer(BaseModel):
     """How the encoder trains."""
 
     trainer: str = "adam"
-    trainer_options: Options = Field(default_factory=dict)
+    trainer_options: Options = {}
     max_steps: PositiveInt | None = None
     passes: PositiveFloat | None = None
     window_size: PositiveInt | None = 1024
