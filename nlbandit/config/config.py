@@ -50,18 +50,20 @@ class Config(Keys):
                 return None
             if field.default in ("", (), {}):
                 return field.default
-        if isinstance(value, str) and info.field_name == "train_at":
+        if not isinstance(value, str):
+            return os.fspath(value) if isinstance(value, os.PathLike) else value
+        if info.field_name == "train_at":
             return value.strip("[]").replace(",", " ").split()
         try:
-            if isinstance(value, str) and field.annotation == tuple[str, ...]:
+            if field.annotation == tuple[str, ...]:
                 return parse(value if value[:1] == "[" else f"[{value}]")
-            if info.field_name == "text_column" and re.fullmatch(r"\[.*]", str(value)):
-                return parse(value) if isinstance(value, str) else value
-            if isinstance(value, str) and field.default == {}:
+            if info.field_name == "text_column" and re.fullmatch(r"\[.*]", value):
+                return parse(value)
+            if field.default == {}:
                 return parse(value, typed=True)
         except yaml.YAMLError:
             raise ValueError("write a list as [a, b], and options as {key: value}") from None
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+        return value
 
     @field_validator("name")
     @classmethod
