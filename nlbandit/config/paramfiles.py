@@ -105,25 +105,20 @@ def parse(content: str | bytes, typed: bool = False) -> Any:
 
 def _value(node: yaml.Node | None, typed: bool) -> Any:
     if isinstance(node, yaml.MappingNode):
-        return _mapping(node, typed)
+        values = {}
+        for key_node, value_node in node.value:
+            key = str(key_node.value)
+            if key in values:  # YAML would keep the last, without a word
+                raise yaml.YAMLError(f"it sets '{key}' twice.")
+            values[key] = _value(value_node, typed or key.endswith("_options"))
+        return values
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, typed) for item in node.value]
-    if node is None or node.tag.endswith(":null"):
+    if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(":null"):
         return None
-    unquoted = isinstance(node, yaml.ScalarNode) and node.style is None
-    if typed and unquoted:
+    if typed and node.style is None:  # it has no quotes
         return _number_or_boolean(node.value)
     return node.value
-
-
-def _mapping(node: yaml.MappingNode, typed: bool) -> dict[str, Any]:
-    values = {}
-    for key_node, value_node in node.value:
-        key = str(key_node.value)
-        if key in values:  # YAML would keep the last, without a word
-            raise yaml.YAMLError(f"it sets '{key}' twice.")
-        values[key] = _value(value_node, typed or key.endswith("_options"))
-    return values
 
 
 def _number_or_boolean(text: str) -> Any:
