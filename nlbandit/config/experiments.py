@@ -29,7 +29,7 @@ def experiment(parameters: Mapping[str, Any], parts: Mapping[str, Any]) -> dict[
         for key, value in part.get("config", {}).items():
             if value != {}:  # as in a record that is older than the key
                 values[f"{role}'s {key}"] = value
-    return dict(json.loads(json.dumps(values)))  # as it is stored: a tuple equals its list
+    return json.loads(json.dumps(values))  # as it is stored: a tuple equals its list
 
 
 def ignoring_own_settings(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -105,8 +105,12 @@ class Stream:
         # The data set's hash and the ids say it all, unless the stream departs from the data set.
         departure = [content] if is_edited or self.config.change_at else []
         stream = sha256(json.dumps([self.fingerprint, self.ids, *departure]))[:16]
-        found = {"source": self.source, "fingerprint": self.fingerprint, "stream": stream}
-        return found | {"edited": is_edited}
+        return {
+            "source": self.source,
+            "fingerprint": self.fingerprint,
+            "stream": stream,
+            "edited": is_edited,
+        }
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -22,7 +22,7 @@ def as_config(config: Any) -> Config:
     """A `Config`, the name of a preset, the path of a parameter file, or None for the defaults."""
     if isinstance(config, str | os.PathLike):
         return Config.load(config)
-    if config is not None and not isinstance(config, Config):
+    if not isinstance(config, Config | None):
         raise BanditError(f"config must be a Config or a preset's name, not {config!r:.40}.")
     return config or Config()
 

@@ -38,10 +38,8 @@ def open_text(path: Path) -> TextIO:
     n_delimiters = max(map(content.count, b",;\t|"))
     check_size(len(content), n_cells=content.count(b"\n") + n_delimiters)
     encoding = cchardet.detect(content)["encoding"]
-    if encoding in (
-        None,
-        "HZ-GB-2312",
-    ):  # HZ is written in ASCII, and would change a text with "~{"
+    # HZ is written in ASCII, and would change a text with "~{".
+    if encoding in (None, "HZ-GB-2312"):
         encoding = "utf-8"
     # A damaged character becomes U+FFFD, and the other rows stay as they were typed.
     return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace")
