@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from fnmatch import fnmatch
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -73,31 +72,34 @@ def export(
     from_first = compare(runs, measure, baseline=names[0])
     from_first = from_first.sort_values("a", key=lambda column: column.map(names.index))
 
-    file = _report_files(measure, format)
-    contents = {file["latex"]: as_latex(summary, from_first, labels).encode()}
+    word = re.sub(r"\W", "_", measure)
+    ending = "" if measure == "regret" else f"_{word}"
+    contents = {f"summary{ending}.tex": as_latex(summary, from_first, labels).encode()}
     summary["name"] = summary.name.map(labels)
-    contents[file["summary"]] = to_csv(summary, float_format="%.10g")
-    contents[file["pairs"]] = to_csv(pairs.replace(labels), float_format="%.10g")
+    contents[f"summary{ending}.csv"] = to_csv(summary, float_format="%.10g")
+    contents[f"differences{ending}.csv"] = to_csv(pairs.replace(labels), float_format="%.10g")
 
     window = max(1, min(len(run.steps) for run in runs) // 10)
+    curves = partial(plots.regret, runs, measure=measure)
     figures = {
-        file["cumulative"]: partial(plots.regret, runs, average=False, measure=measure),
-        file["average"]: partial(plots.regret, runs, measure=measure),
-        file["recent"]: partial(plots.regret, runs, measure=measure, window=window),
-        file["cost"]: partial(plots.cost, runs, measure=measure),
+        f"cumulative_{word}": partial(curves, average=False),
+        f"average_{word}": curves,
+        f"recent_{word}": partial(curves, window=window),
+        f"cost{ending}": partial(plots.cost, runs, measure=measure),
     }
     if len(from_first):
-        figures[file["differences"]] = partial(plots.differences, from_first, measure=measure)
+        figures[f"differences{ending}"] = partial(plots.differences, from_first, measure=measure)
     if any(plots.losses(run) for run in runs):
-        figures[file["loss"]] = partial(plots.loss, runs)
+        figures["loss"] = partial(plots.loss, runs)
     for key in {key for run in runs for key in varied(run)}:
-        by_key = partial(plots.regret_by, runs, key=key, measure=measure)
-        figures[file["by"].replace("*", key)] = by_key
+        figures[f"{word}_by_{key}"] = partial(plots.regret_by, runs, key=key, measure=measure)
     for name, plot in figures.items():
-        contents[name] = _draw(partial(plot, labels=labels), format)
+        contents[f"{name}.{format}"] = _draw(partial(plot, labels=labels), format)
 
+    # An earlier report may have figures that these runs do not call for.
+    optional = re.compile(rf"(differences{ending}|loss|{word}_by_.*)\.{format}")
     # Only now, so that a bad measure or label leaves the earlier report as it was.
-    written.renew(out, contents, lambda name: any(fnmatch(name, each) for each in file.values()))
+    written.renew(out, contents, lambda name: name in contents or optional.fullmatch(name))
     return summary
 
 
@@ -108,24 +110,6 @@ def within(runs: list[Run], steps: str) -> list[Run]:
     if not (ends and 1 <= int(ends[1]) <= int(ends[2]) <= length):
         raise BanditError(f"--steps takes FIRST-LAST, within 1-{length}, and not '{steps}'.")
     return [replace(run, steps=run.steps[int(ends[1]) - 1 : int(ends[2])]) for run in runs]
-
-
-def _report_files(measure: str, format: str) -> dict[str, str]:
-    """The name of each file that a measure's report can have."""
-    word = re.sub(r"\W", "_", measure)
-    ending = "" if measure == "regret" else f"_{word}"
-    return {
-        "summary": f"summary{ending}.csv",
-        "latex": f"summary{ending}.tex",
-        "pairs": f"differences{ending}.csv",
-        "differences": f"differences{ending}.{format}",
-        "cumulative": f"cumulative_{word}.{format}",
-        "average": f"average_{word}.{format}",
-        "recent": f"recent_{word}.{format}",
-        "cost": f"cost{ending}.{format}",
-        "by": f"{word}_by_*.{format}",  # the star stands for a key of a grid
-        "loss": f"loss.{format}",
-    }
 
 
 def _warn_of_twins(groups: dict[str, list[Run]]) -> None:
