@@ -148,10 +148,13 @@ def _draw(plot: Callable[..., None], format: str) -> bytes:
         figure = Figure()
         ax = figure.subplots()
         plot(ax)
+        if format != "png":  # a paper may be printed in grey
+            for line, dashes in zip(ax.lines, cycle(plots.DASHES), strict=False):
+                line.set_linestyle(dashes)
         # In a paper's low figure, what the label says in brackets needs a line of its own.
         ax.set_ylabel(ax.get_ylabel().replace(" (", "\n("))
         if ax.get_legend():
-            _move_legend_below(figure, ax, has_dashes=format != "png")
+            _move_legend_below(figure, ax)
         else:
             _make_room_for_rows(figure, ax)
         figure.savefig(image, format=format, dpi=110)
@@ -165,13 +168,10 @@ def _make_room_for_rows(figure: Figure, ax: Axes) -> None:
     figure.set_size_inches(max(figure.get_figwidth(), names_width + 1.5), 0.8 + 0.4 * len(names))
 
 
-def _move_legend_below(figure: Figure, ax: Axes, has_dashes: bool) -> None:
+def _move_legend_below(figure: Figure, ax: Axes) -> None:
     """The figure grows to hold its legend, so that no number of names squeezes the axes."""
     inside: Any = ax.get_legend()
     inside.remove()
-    if has_dashes:  # a paper may be printed in grey
-        for line, dashes in zip(ax.lines, cycle(plots.DASHES), strict=False):
-            line.set_linestyle(dashes)
     width, height = figure.get_size_inches()
     for columns in (3, 2, 1):
         legend = figure.legend(
