@@ -111,8 +111,8 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
     """
     groups = distinct(runs)
     _warn_of_other_streams([group[0] for group in groups.values()])
-    _warn_of_no_training(groups)
-    has_trained = any(run.info["phases"] for group in groups.values() for run in group)
+    trained = [name for name, group in groups.items() if any(run.info["phases"] for run in group)]
+    _warn_of_no_training(groups, trained)
     rows = []
     for name, group in groups.items():
         mean, low, high = np.clip(
@@ -127,7 +127,7 @@ def summarize(runs: Iterable[Run], measure: Measure = None) -> pd.DataFrame:
             "seconds": np.mean([run.info["seconds"] for run in group]),
             "avg_reward": np.mean([run.avg_reward for run in group]),
         }
-        if has_trained:
+        if trained:
             phases = [phase for run in group for phase in run.info["phases"]]
             row["phases"] = len(phases) / len(group)
             row["gradient_steps"] = sum(len(phase["losses"]) for phase in phases) / len(group)
@@ -149,9 +149,8 @@ def _warn_of_other_streams(runs: list[Run]) -> None:
         warn(f"Runs on different texts do not compare: {', '.join(streams.values())}.")
 
 
-def _warn_of_no_training(groups: dict[str, list[Run]]) -> None:
+def _warn_of_no_training(groups: dict[str, list[Run]], trained: list[str]) -> None:
     """Without a phase a strategy is its frozen twin, and a tie between them means nothing."""
-    trained = [name for name, group in groups.items() if any(run.info["phases"] for run in group)]
     waiting = [name for name in groups if name not in trained and _config(groups[name][0]).trains]
     if waiting:
         who = "Some strategies never" if trained else "No strategy"
