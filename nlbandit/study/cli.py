@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -115,18 +116,16 @@ def main() -> None:
     os.environ.pop("MPLBACKEND", None)  # figures go to files and notebooks, never to a window
     os.environ["PYTHONSAFEPATH"] = "1"  # or a worker takes the caller's numpy.py for the library
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a polite kill is a Ctrl-C
-    shown: set[str] = set()
-
-    def show_once(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            print(f"Warning: {message}", file=sys.stderr)
-
-    warnings.showwarning = show_once
+    warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
     try:
         app()
     except (BanditError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
 
 
 def _pairs(flag: str, settings: list[str]) -> dict[str, Any]:
