@@ -24,12 +24,16 @@ def unread_by_parts(config: Config) -> set[str]:
 def unread_in_a_run(config: Config) -> set[str]:
     """Those too that change nothing in the choices of a simulated run."""
     unread = unread_by_parts(config)
-    conditions = [
-        (config.policy in ("greedy", "epsilon_greedy", "squarecb"), NOISE_PRIOR),
-        (not config.trains, {*keys_of("trainer"), "trainable_layers"}),
-        (config.trainer == "softmax", {"loss"}),
-        (not config.initial_train_steps, {"initial_train_every"}),
-        (not config.min_samples_required_for_training, {"train_growth"}),
-        (not config.prior_scale, {"descriptions"}),
-    ]
-    return unread.union(*(keys for holds, keys in conditions if holds))
+    if config.policy in ("greedy", "epsilon_greedy", "squarecb"):
+        unread |= NOISE_PRIOR
+    if not config.trains:
+        unread |= {*keys_of("trainer"), "trainable_layers"}
+    if config.trainer == "softmax":
+        unread.add("loss")
+    if not config.initial_train_steps:
+        unread.add("initial_train_every")
+    if not config.min_samples_required_for_training:
+        unread.add("train_growth")
+    if not config.prior_scale:
+        unread.add("descriptions")
+    return unread
