@@ -1,6 +1,7 @@
 """The head's adapter. It numbers the arms, and turns samples into the head's arrays."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ MOST_SD = 1e300  # a draw many times as large must still be a finite number
 class HeadAdapter:
     def __init__(self, part: Any, config: Config, views: Mapping[str, int] | None) -> None:
         self.part = part
+        self._wrong = partial(wrong_answer, "head", part)
         self.has_spread = has(part, "spread")
         self.has_draws = has(part, "draws")
         self.takes_implied_zeros = getattr(part, "takes_implied_zeros", True)
@@ -134,6 +136,3 @@ class HeadAdapter:
 
     def _table(self, answer: Any, method: str, **rows: int | None) -> Floats:
         return finite_table(answer, "head", self.part, method, **rows, arms=len(self.arms))
-
-    def _wrong(self, method: str, expected: str, answer: Any) -> Exception:
-        return wrong_answer("head", self.part, method, expected, answer)
