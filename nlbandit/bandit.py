@@ -14,7 +14,7 @@ import numpy as np
 from nlbandit.config import Config, generator
 from nlbandit.head import prior_weights
 from nlbandit.parts.assembly import Parts
-from nlbandit.protocols import Belief, Choice, Floats, Mask, Phase, Sample
+from nlbandit.protocols import Belief, Choice, Floats, Mask, Phase, Sample, embedding_table
 from nlbandit.support.inputs import Arms, as_rewards, as_texts, first_arms, known_arms
 
 DRIFT_PROBE = 32  # the latest texts, on which a phase's drift is measured
@@ -166,8 +166,8 @@ def latest(count: int | None) -> slice:
 
 def drift(before: Sequence[Sample], after: Sequence[Sample]) -> float:
     """How far the latest samples' embeddings have moved, as a share of their length."""
-    old = np.array([sample.embedding for sample in before[-DRIFT_PROBE:]], float)
-    new = np.array([sample.embedding for sample in after[-DRIFT_PROBE:]], float)
+    old = embedding_table(before[-DRIFT_PROBE:])
+    new = embedding_table(after[-DRIFT_PROBE:])
     moved = np.linalg.norm(new - old, axis=1).sum()
     length = np.linalg.norm(old, axis=1).sum()
     return float(moved / max(length, 1e-12))

@@ -25,6 +25,11 @@ class Sample(NamedTuple):
     embedding: Floats  # under the encoder's present weights
 
 
+def embedding_table(samples: Sequence[Sample]) -> Floats:
+    """The samples' embeddings as (samples, width)."""
+    return np.array([sample.embedding for sample in samples], float)
+
+
 def reward_table(samples: Sequence[Sample], arms: Sequence[str]) -> Floats:
     """The samples' rewards as (samples, arms), with NaN wherever a reward is unknown."""
     columns = {arm: column for column, arm in enumerate(arms)}

@@ -5,13 +5,19 @@ from contextlib import suppress
 from copy import copy
 from typing import Any
 
-import numpy as np
-
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
 from nlbandit.parts.answers import has_gradient, wrong_answer
 from nlbandit.parts.encoder_adapter import EncoderAdapter
-from nlbandit.protocols import Floats, Head, Phase, Sample, TrainableEncoder, reward_table
+from nlbandit.protocols import (
+    Floats,
+    Head,
+    Phase,
+    Sample,
+    TrainableEncoder,
+    embedding_table,
+    reward_table,
+)
 
 
 class TrainerAdapter:
@@ -43,7 +49,7 @@ class TrainerAdapter:
         self.part.restart()
 
     def start(self, window: Sequence[Sample], arms: Sequence[str], head: Head) -> None:
-        embeddings = _embeddings(window)
+        embeddings = embedding_table(window)
         rewards = reward_table(window, arms)
         self.encoder.width = embeddings.shape[1]
         self.part.start(arms, head, embeddings, rewards)
@@ -59,7 +65,7 @@ class TrainerAdapter:
 
     def final_loss(self, window: Sequence[Sample], arms: Sequence[str], first: float) -> float:
         """The mean loss after a phase's last step. It raises if that step has diverged."""
-        losses = self.part.evaluate(_embeddings(window), reward_table(window, arms), arms)
+        losses = self.part.evaluate(embedding_table(window), reward_table(window, arms), arms)
         loss = float(losses.mean())
         self.part.check(loss, first)
         return loss
@@ -70,7 +76,7 @@ class TrainerAdapter:
         # This figure is not worth losing a reward for. The next phase reports a faulty trainer.
         with suppress(Exception):
             losses = self.part.evaluate(
-                _embeddings(samples), reward_table(samples, trained), trained
+                embedding_table(samples), reward_table(samples, trained), trained
             )
             if len(losses):
                 total = (phase.next_loss or 0) * phase.n_next + float(losses.sum())
@@ -95,10 +101,6 @@ class TrainerAdapter:
         if not (is_nothing or _is_loss(batch_loss, shape=())):
             expected = "0, or one finite number with a gradient,"
             raise wrong_answer("trainer", self.part, "batch_loss", expected, batch_loss)
-
-
-def _embeddings(samples: Sequence[Sample]) -> Floats:
-    return np.array([sample.embedding for sample in samples], float)
 
 
 def _is_loss(answer: Any, shape: tuple[int, ...]) -> bool:
