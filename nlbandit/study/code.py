@@ -22,7 +22,7 @@ def code_of_run(config: Config, records: Mapping[str, Any], is_live: bool = Fals
     """The service counts only if the run uses it. `records` are those of the run's parts."""
     own_configs = [config.model_copy(update=part.get("config")) for part in records.values()]
     if is_live or any(each.needs_service for each in [config, *own_configs]):
-        return sha256(f"{CODE} {service.find('this config')}".encode())[:16]
+        return sha256(f"{CODE} {service.find('this config')}")[:16]
     return CODE
 
 
@@ -31,7 +31,7 @@ def code_hash(package: Path) -> str:
     for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
         if not _NO_PART_OF_A_RUN.match(name):
             outlines.append(_outline(ast.parse((package / name).read_bytes())))
-    return sha256(repr(outlines).encode())[:16]
+    return sha256(repr(outlines))[:16]
 
 
 def _outline(node: Any) -> Any:

@@ -137,4 +137,4 @@ def _word(value: Any) -> str:
     word = re.sub(r"[^\w.-]+", "_", telling).strip("_.")
     if word == text:
         return word
-    return f"{word}.{sha256(text.encode())[:6]}"
+    return f"{word}.{sha256(text)[:6]}"

@@ -73,5 +73,5 @@ def _folder_for(config: Config) -> Path:
     stream = load_stream(config)
     texts = f"{stream.fingerprint} {stream.config.split}"
     data_name = re.sub(r"[^\w-]+", "_", Path(config.dataset).stem)[:40]
-    folder = f"{data_name}-{len(stream)}-{sha256(texts.encode())[:6]}"
+    folder = f"{data_name}-{len(stream)}-{sha256(texts)[:6]}"
     return project / config.out / "by_hand" / folder

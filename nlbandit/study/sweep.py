@@ -43,7 +43,7 @@ class Sweep:
             "code": version,
             "parts": records,
         }
-        self.fingerprint = sha256(repr(contents).encode())[:16]
+        self.fingerprint = sha256(repr(contents))[:16]
         if self.fingerprint not in os.environ.get(FINGERPRINT, self.fingerprint):
             raise BanditError(
                 "The data, the encoder or the code has changed since the command began."
