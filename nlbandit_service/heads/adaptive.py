@@ -53,7 +53,6 @@ class AdaptiveHead:
         self.config = config
         self.hope = hope
         self.half_life = config.half_life or math.inf
-        self.reset(np.empty((0, 0)))
 
     def reset(self, priors: Floats, first_column: int = 0) -> None:
         n_arms, width = priors.shape
@@ -61,7 +60,7 @@ class AdaptiveHead:
         self.names = priors / (self.config.prior_scale or 1)  # each arm's name, embedded
         self.arms = [Arm(self.columns) for _ in range(n_arms)]
         self.counts = np.zeros(n_arms)
-        self.limit = min(self.config.max_support, max(TOTAL_SUPPORT // max(n_arms, 1), 16))
+        self.limit = min(self.config.max_support, max(TOTAL_SUPPORT // n_arms, 16))
         self.log: list[Observation] = []
         self._unfitted = set(range(n_arms))
         self._latest: tuple[bytes, Floats] | None = None

@@ -39,7 +39,6 @@ class BlendHead:
     def __init__(self, config: Config, follow_change: bool = False) -> None:
         self.config = config
         self.follow_change = follow_change
-        self.reset(np.empty((0, 0)))
 
     def reset(self, priors: Floats, views: Mapping[str, int] | None = None) -> None:
         """`views` names the embedding's parts, and gives their widths. Without it there is one."""
