@@ -115,7 +115,7 @@ class AdaptiveHead:
     def tune_on(self, evidence: Evidence, n_rewards: int) -> dict[str, float]:
         """Fit the settings by marginal likelihood, in units of the rewards' own mean and sd."""
         arms, z, rewards, times, _ = evidence
-        standard, mean, sd = _standardised(self._tame(rewards))
+        standard, mean, sd = _standardised(rewards)
         match = (z * self.names[arms]).sum(axis=1)
         rewards_per_arm = n_rewards / len(self.arms)
 
@@ -194,13 +194,9 @@ class AdaptiveHead:
         self.constant = wide_share / 4 * rewards_per_arm / (rewards_per_arm + MANY_REWARDS)
         self.linear = wide_share - self.constant
 
-    def _tame(self, rewards: Floats) -> Floats:
-        """The rewards as they count. A member of the blend limits wild ones."""
-        return rewards
-
     def _surprise(self, z: np.ndarray, rewards: Floats) -> Floats:
         """What is left of these texts' rewards, for the names and the arms' own functions."""
-        return self._tame(rewards) - self.level
+        return rewards - self.level
 
     def _features(self, z: np.ndarray) -> np.ndarray:
         z = z - self.centre

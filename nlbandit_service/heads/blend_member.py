@@ -46,16 +46,13 @@ class Member(AdaptiveHead):
         return np.maximum(sd, share_of_tries * self.reward_sds * rarely_tried * newness), dof
 
     def tune_on(self, evidence: Evidence, n_rewards: int) -> dict[str, float]:
-        arms, z, raw_rewards, _, _ = evidence
-        self.fence = Fence.around(raw_rewards)
+        self.fence = Fence.around(evidence.rewards)
+        rewards = self.fence.tame(evidence.rewards)
         self.names = self.given_names
-        self.ease = np.zeros(z.shape[1])
-        self.usual_ease = 0.0
 
-        settings = super().tune_on(evidence, n_rewards)
-        rewards = self.fence.tame(raw_rewards)
-        self._allow_for_a_sure_thing(arms, rewards)
-        self._trust_names_that_stand_out(z, rewards)
+        settings = super().tune_on(evidence._replace(rewards=rewards), n_rewards)
+        self._allow_for_a_sure_thing(evidence.arms, rewards)
+        self._trust_names_that_stand_out(evidence.z, rewards)
         return settings | {"prior_reward": float(self.level)}
 
     def held_out(self, evidence: Evidence) -> Floats:
@@ -96,11 +93,8 @@ class Member(AdaptiveHead):
     def _ease_of(self, z: np.ndarray) -> Floats:
         return z @ self.ease - self.usual_ease
 
-    def _tame(self, rewards: Floats) -> Floats:
-        return self.fence.tame(rewards)
-
     def _surprise(self, z: np.ndarray, rewards: Floats) -> Floats:
-        return super()._surprise(z, rewards) - self._ease_of(z)
+        return self.fence.tame(rewards) - self.level - self._ease_of(z)
 
     def _allow_for_a_sure_thing(self, arms: Ints, rewards: Floats) -> None:
         """Keep the other arms in play if most texts go to one that always earns the same.
