@@ -140,9 +140,7 @@ class Member(AdaptiveHead):
 class WordsMember(Member):
     """On hashed words the kernel is the plain cosine, in which rare words count for more."""
 
-    def reset(self, priors: Floats, first_column: int = 0) -> None:
-        self.rarity = np.ones(priors.shape[1], np.float32)
-        super().reset(priors, first_column)
+    rarity: np.ndarray | float = 1.0  # of each word. All count alike until the first tuning.
 
     def _choose_features(self, z: np.ndarray) -> None:
         n_texts_with_word = np.count_nonzero(z, axis=0)
