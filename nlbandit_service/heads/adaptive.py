@@ -139,12 +139,12 @@ class AdaptiveHead:
 
         self.refit(range(len(self.arms)))
         return {
-            "prior_reward": float(self.level),
-            "prior_scale": float(self.scale),
-            "eps": float(self.eps),
+            "prior_reward": self.level,
+            "prior_scale": self.scale,
+            "eps": self.eps,
             "kernel_degree": self.degree,
-            "noise": float(self.signal * self.eps**0.5),
-            "exploration": float(self.exploration),
+            "noise": self.signal * self.eps**0.5,
+            "exploration": self.exploration,
         }
 
     def _choose_features(self, z: np.ndarray) -> None:

@@ -53,7 +53,7 @@ class Member(AdaptiveHead):
         settings = super().tune_on(evidence._replace(rewards=rewards), n_rewards)
         self._allow_for_a_sure_thing(evidence.arms, rewards)
         self._trust_names_that_stand_out(evidence.z, rewards)
-        return settings | {"prior_reward": float(self.level)}
+        return settings | {"prior_reward": self.level}
 
     def held_out(self, evidence: Evidence) -> Floats:
         """What it would expect of each text, had it not learned from it: (rewards, arms)."""
