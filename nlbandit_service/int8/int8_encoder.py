@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,18 +42,15 @@ class Int8Encoder:
         threads = threads or usable_threads()
         ids = self.tokens(texts)
         embeddings = np.empty((len(texts), self.width))
+        # With many texts, one to each thread is faster than all threads on each. Both round alike.
+        n_workers = 1 if len(texts) < 2 * threads else threads
+        session = self.converted.session(threads // n_workers)
 
-        def fill(rows: range, session: Any) -> None:
-            for row in rows:
+        def fill(worker: int) -> None:
+            for row in range(worker, len(texts), n_workers):
                 embeddings[row] = self._pool(session, ids[row])
 
-        rows = range(len(texts))
-        if len(texts) < 2 * threads:
-            fill(rows, self.converted.session(threads))
-        else:
-            # A text to each thread is faster than all threads on each, and gives the same result.
-            alone = self.converted.session(1)
-            side_by_side([partial(fill, rows[first::threads], alone) for first in range(threads)])
+        side_by_side(fill, range(n_workers))
         return embeddings
 
     def save(self, target: Path) -> None:

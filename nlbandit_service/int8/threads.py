@@ -40,17 +40,17 @@ def usable_threads() -> int:
     return int(min(threads, cpu_quota()))
 
 
-def side_by_side(works: Sequence[Callable[[], Any]]) -> list[Any]:
-    """Each work's result. Unlike a pool of threads, this works after the main thread has ended."""
+def side_by_side(work: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
+    """`map`, with a thread for each part. Unlike a pool, it works after the main thread's end."""
 
-    def run(work: Callable[[], Any], result: Future[Any]) -> None:
+    def run(part: Any, result: Future[Any]) -> None:
         try:
-            result.set_result(work())
+            result.set_result(work(part))
         except Exception as error:
             result.set_exception(error)
 
-    first, *others = works
+    first, *others = parts
     results: list[Future[Any]] = [Future() for _ in others]
-    for work, result in zip(others, results, strict=True):
-        threading.Thread(target=run, args=(work, result)).start()
-    return [first(), *(result.result() for result in results)]
+    for part, result in zip(others, results, strict=True):
+        threading.Thread(target=run, args=(part, result)).start()
+    return [work(first), *(result.result() for result in results)]

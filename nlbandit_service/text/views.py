@@ -1,7 +1,6 @@
 """Several views of a text side by side: the config's encoder, and its `extra_encoders`."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,13 +52,12 @@ class ViewsEncoder:
         if not (len(reads[MAIN]) == 1 and half and len(encoders) > 2 and are_int8):
             return {name: encoder.embed(reads[name]) for name, encoder in encoders.items()}
 
-        def embed_by(*names: str) -> dict[str, Floats]:
+        def embed_by(names: list[str]) -> dict[str, Floats]:
             return {name: encoders[name].embed(reads[name], half) for name in names}
 
         # In `auto`, the first extra model takes about as long as the other two together.
         main, first_extra, *others = encoders
-        halves = [partial(embed_by, first_extra), partial(embed_by, main, *others)]
-        slow, rest = side_by_side(halves)
+        slow, rest = side_by_side(embed_by, [[first_extra], [main, *others]])
         return dict(slow | rest)
 
     def save(self, folder: Path) -> None:
