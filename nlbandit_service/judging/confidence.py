@@ -97,14 +97,15 @@ def _record(log: Log) -> tuple[list[Outcome], int]:
         most = 2 * median_low(counts.values() or [0])
         if len(rows) < limit or len(counts) > WINDOW / 2:
             break
-    kept = []
     keys, rewards, is_guessed = np.reshape([row[3:] for row in rows], (-1, 3)).T
     is_trusted = trusted(keys, rewards, is_guessed == 1)
-    for (text, arm, said, _, reward, _), backs in zip(rows[::-1], is_trusted[::-1], strict=True):
-        counts[text] -= 1
-        if backs and counts[text] < most:
-            kept.append((arm, said, reward))
-    return [(arm, json.loads(said), reward) for arm, said, reward in kept[-WINDOW:]], len(rows)
+    kept: list[Outcome] = []
+    copies: Counter[str] = Counter()
+    for (text, arm, said, _, reward, _), backs in zip(rows, is_trusted, strict=True):
+        copies[text] += 1
+        if backs and copies[text] <= most and len(kept) < WINDOW:
+            kept.append((arm, json.loads(said), reward))
+    return kept[::-1], len(rows)
 
 
 def _fit(record: list[Outcome]) -> Calibration | None:
