@@ -91,15 +91,14 @@ def silent_decisions(log: Log) -> tuple[float, list[Entry], int]:
     # A long gap between clicks is no run of misses. Between corrections, it is a run of hits.
     is_long = (np.diff(edges) > long_gap(keys)) & (reward < np.median(heard[:, 1]))
     if is_long[-1]:
-        for entry in log.entries("assumed = 'silence' AND key > ?", int(edges[-2])):
+        for entry in log.entries("assumed = 'silence' AND key > ?", edges[-2]):
             log.withdraw(entry)
-    starts = [edges[0], *np.compress(is_long, edges[1:]) + 1]
-    ends = [*np.compress(is_long, edges[:-1]), last]
-    entries = [
-        entry
-        for span in zip(starts, ends, strict=True)
-        for entry in log.entries(overdue, *map(int, span))
-    ]
+    entries = []
+    start = edges[0]
+    for gap in np.flatnonzero(is_long):
+        entries += log.entries(overdue, start, edges[gap])
+        start = edges[gap + 1] + 1
+    entries += log.entries(overdue, start, last)
     if entries:
         log.set(silence=reward)
     # The rarer real rewards are, the less silence says, and the sooner guesses would drown them.
