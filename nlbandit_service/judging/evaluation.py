@@ -37,7 +37,7 @@ def evaluate(agent: Any, log: pd.DataFrame) -> Estimate:
     texts = as_texts(log.text)
     rewards = log.reward.to_numpy(float)
     logged = log.probability.fillna(1).to_numpy(dtype=float)
-    offers = log["allowed"] if "allowed" in log else [None] * len(log)
+    offers = log.get("allowed", [None] * len(log))
     with agent.lock:
         arms = agent.arms
         masks = [_mask(offer, arms) for offer in offers]

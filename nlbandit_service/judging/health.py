@@ -48,10 +48,11 @@ class Figures(list[tuple[Any, ...]]):
         if rows.empty:
             return "not known, since no reward has come yet"
         mean = _number((rows.reward if values is None else values).mean())
-        dates = [f"{time:%Y-%m-%d}" for time in rows.time.dropna().agg(["min", "max"]).dropna()]
+        times = rows.time.dropna().agg(["min", "max"]).dropna()
+        dates = " to ".join(f"{time:%Y-%m-%d}" for time in times)
         numbers = f"{rows.index[0] + 1:,} to {rows.index[-1] + 1:,}"
-        self.append((what, mean, len(rows), numbers, " to ".join(dates)))
-        span = f" ({' to '.join(dates)})" if dates else ""  # the oldest logs have no times
+        self.append((what, mean, len(rows), numbers, dates))
+        span = f" ({dates})" if dates else ""  # the oldest logs have no times
         return f"{mean} over {len(rows):,} decisions{span}"
 
     def change(self, what: str, change: Change) -> str:

@@ -21,13 +21,14 @@ class CleaningEncoder(EncoderAdapter):
     def clean(self, texts: Sequence[str]) -> Sequence[str]:
         """A text is cleaned by the rewarded texts alone, and never by the others in its batch."""
         visible = without_html if self.parts.config.strip_html else str
+        texts = list(map(visible, texts))
         if not (texts and self.parts.config.strip_boilerplate):
-            return list(map(visible, texts))
+            return texts
         samples = filter(_was_heard, self.parts.head.samples[-boilerplate.RECENT :])
         rewarded = [(sample.text, sample.rewards) for sample in samples]
         examples = boilerplate.examples([*rewarded, *self.coming[-boilerplate.RECENT :]])
         self._examples = {text: self._examples.get(text) or visible(text) for text in examples}
-        return boilerplate.strip(list(map(visible, texts)), list(self._examples.values()))
+        return boilerplate.strip(texts, list(self._examples.values()))
 
     def release(self) -> list[str]:
         """Let go of all texts, and return those that the encoder was told to keep."""

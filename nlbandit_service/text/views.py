@@ -30,7 +30,7 @@ class ViewsEncoder:
         views: dict[str, Any] = {MAIN: {}} | config.extra_encoders
         self.scales = {name: float(keys.get("scale", 1)) for name, keys in views.items()}
         self.views = {name: encoders[name].width for name in views}
-        self._quote_readers = [name for name in views if name in config.quote_readers]
+        self._quote_readers = views.keys() & config.quote_readers
 
     def embed(self, texts: Sequence[str]) -> Floats:
         reads = dict.fromkeys(self.views, texts)
