@@ -29,6 +29,13 @@ class Model(NamedTuple):
 class Arm:
     """Rewards are `recent` at first. Every `BATCH` of them joins the pooled ones."""
 
+    # The fit. Only the first `size` rows are in use: the pooled rewards, then the recent.
+    features: np.ndarray
+    # The Cholesky factor of the covariance. Its triangle's rows lie end to end, so that a new
+    # one is appended, and a solve reads no zeros.
+    root: np.ndarray
+    whitened: Floats  # root⁻¹ [surprise, match with the name], and time
+
     def __init__(self, columns: slice) -> None:
         self.columns = columns  # the part of an embedding that it reads
         width = columns.stop - columns.start
@@ -41,13 +48,7 @@ class Arm:
         # The share that each reward has in its row. So one can be changed without pooling anew.
         self.shares: list[dict[Observation, float]] = []
 
-        # The fit. Only the first `size` rows are in use: the pooled rewards, then the recent.
-        self.size = -1  # −1 while the fit is out of date
-        self.features = np.empty((0, width), np.float32)
-        # The Cholesky factor of the covariance. Its triangle's rows lie end to end, so that a new
-        # one is appended, and a solve reads no zeros.
-        self.root = np.empty(0, np.float32)
-        self.whitened = np.empty((0, 3))  # root⁻¹ [surprise, match with the name], and time
+        self.size = -1  # the fit's rows, or −1 while it is out of date
 
     def pool(self, limit: int, half_life: float) -> None:
         """Take in the recent rewards. Over the limit, merge the texts whose loss matters least."""
