@@ -43,17 +43,19 @@ class BlendHead:
     def reset(self, priors: Floats, views: Mapping[str, int] | None = None) -> None:
         """`views` names the embedding's parts, and gives their widths. Without it there is one."""
         self.log: list[Observation] = []
-        self.members: dict[str, Member] = {}
+        self.members: list[Member] = []
+        views = views or {"main": priors.shape[1]}
         start = 0
-        for name, width in (views or {"main": priors.shape[1]}).items():
+        for name, width in views.items():
             member = WordsMember(self.config) if name == "words" else Member(self.config)
             member.reset(priors[:, start : start + width], start)
             member.log = self.log
-            self.members[name] = member
+            member.view = name
+            member.weight = 1 / len(views)
+            self.members.append(member)
             start += width
         self.n_arms = len(priors)
-        self.first, *_ = self.members.values()
-        self.weights = dict.fromkeys(self.members, 1 / len(self.members))
+        self.first = self.members[0]
         self.extremes = Extremes(self.n_arms, self.first.fence)
         self.changes = Changes(self.log, self.n_arms) if self.follow_change else None
         self._tuned_on: object = None
@@ -69,7 +71,7 @@ class BlendHead:
         self.extremes.add(arms, rewards)
         start = len(self.log)
         for seen in record(self.log, embeddings, arms, rewards, sample_numbers, turns):
-            for member in self.members.values():
+            for member in self.members:
                 member.add(seen)
         if self.changes and self.changes.follow(start):
             self._refit(touched=set())
@@ -92,16 +94,14 @@ class BlendHead:
 
     def mean(self, embeddings: Floats) -> Floats:
         weighted = [
-            self.weights[name] * member.mean(embeddings[:, member.columns])
-            for name, member in self.members.items()
+            member.weight * member.mean(embeddings[:, member.columns]) for member in self.members
         ]
         # A rare extreme says little about its own text, so it counts for all of the arm's texts.
         return np.sum(weighted, axis=0) + self.extremes.recurring() / self.first.counts.clip(min=1)
 
     def spread(self, embeddings: Floats) -> tuple[Floats, Floats]:
         # To the words nearly every text is new, so they cannot say where to explore.
-        name = max(self.members, key=lambda name: (name != "words", self.weights[name]))
-        leader = self.members[name]
+        leader = max(self.members, key=lambda member: (member.view != "words", member.weight))
         return leader.spread(embeddings[:, leader.columns])
 
     def tune(self, n_rewards: int) -> dict[str, float]:
@@ -118,8 +118,7 @@ class BlendHead:
 
     def _tune_on(self, whole: Evidence, n_rewards: int) -> dict[str, float]:
         by_member = {
-            member: whole._replace(z=whole.z[:, member.columns].copy())
-            for member in self.members.values()
+            member: whole._replace(z=whole.z[:, member.columns].copy()) for member in self.members
         }
         with one_thread():
             settings = [member.tune_on(seen, n_rewards) for member, seen in by_member.items()]
@@ -131,8 +130,9 @@ class BlendHead:
                 member.share_among_arms(seen, 1 - rivalry)
         self._refit(touched=set())
         self._count_extremes()
-        self.weights = dict(zip(self.members, weights.tolist(), strict=True))
-        named_weights = {f"weight_{name}": weight for name, weight in self.weights.items()}
+        for member, weight in zip(self.members, weights, strict=True):
+            member.weight = weight
+        named_weights = {f"weight_{member.view}": member.weight for member in self.members}
         return settings[0] | named_weights | {"rivalry": rivalry}
 
     def _refit(self, touched: set[int]) -> None:
@@ -150,12 +150,12 @@ class BlendHead:
             self._pool_anew(moved)
         kept = [seen.owner for seen in self.log if seen.is_kept]
         counts = np.bincount(kept, minlength=self.n_arms).astype(float)
-        for member in self.members.values():
+        for member in self.members:
             member.counts = counts.copy()
             member.refit(touched)
 
     def _pool_anew(self, positions: set[int]) -> None:
-        for member, position in product(self.members.values(), positions):
+        for member, position in product(self.members, positions):
             member.pool_anew(position)
             member.refit([position])
 

@@ -16,6 +16,9 @@ RIDGE = 25  # holds back what the arms share, by the weight of this many rewards
 class Member(AdaptiveHead):
     """reward = the adaptive head's model + how easy the text is for all arms alike."""
 
+    view: str  # the name of the embedding's part that it reads
+    weight: float  # in the blend
+
     def reset(self, priors: Floats, first_column: int = 0) -> None:
         super().reset(priors, first_column)
         self.given_names = self.names
