@@ -494,10 +494,8 @@ class NeuralLinear:
         """Let go of an opened folder, so that another may open it. The agent can still be read."""
         with self.lock:
             if self._folder:
-                samples: list[Any] = self.bandit.samples
-                storage.move_log_to_memory(
-                    self._log, {each.key: each.embedding for each in samples}
-                )
+                embeddings = {sample.key: sample.embedding for sample in self.bandit.samples}
+                storage.move_log_to_memory(self._log, embeddings)
             self._folder_lock.close()
 
     def __enter__(self) -> Self:

@@ -30,6 +30,8 @@ BASIS = {"arms", "arrays", "phases", "last_phase", "tuned", "trainer", "parts"}
 class LoggedBandit(Bandit):
     """A bandit that gets its arms and samples from a log, through `restore`."""
 
+    samples: list[Any]  # the log's lessons
+
     def __init__(self, parts: LiveParts) -> None:
         self.parts = parts
         self.rng = generator(parts.seed, "exploration")
@@ -53,7 +55,7 @@ class Fit:
         self.log = log
         self.bandit = LoggedBandit(parts)
         self._sampled = log.state["sampled"]  # samples with a higher key are new to the bandit
-        self._keys: list[int] | None = None  # of the bandit's samples. None if it is not whole.
+        self.is_whole = False  # if not, the next refit starts afresh
         self.refit()
 
     def refit(self) -> bool:
@@ -61,21 +63,17 @@ class Fit:
         log = self.log
         written = {key for key in log.written if isinstance(key, int)}
         earlier = {key for key in written if key <= self._sampled}
-        keys = self._keys
-        self._keys = None  # in case this is cut short
+        was_whole = self.is_whole
+        self.is_whole = False  # in case this is cut short
         has_changed = False
-        if keys is None or earlier or log.written & BASIS:
-            keys, has_changed = self._restore(keys, earlier)
+        if not was_whole or earlier or log.written & BASIS:
+            has_changed = self._restore(earlier, was_whole)
         if written - earlier:
-            keys += self._learn(written - earlier)
+            self._learn(written - earlier)
         log.written.clear()
         self._sampled = log.state["sampled"]
-        self._keys = keys
+        self.is_whole = True
         return has_changed
-
-    def distrust(self) -> None:
-        """Have the next refit start afresh, since the head may have been stopped in its work."""
-        self._keys = None
 
     def use(self, parts: LiveParts) -> None:
         """Go on with other parts, unless the call fails."""
@@ -118,12 +116,11 @@ class Fit:
             return self.bandit.due()
 
     def train(self) -> Phase | None:
-        """Have the bandit run a phase, and store all that it changed."""
+        """Have the bandit run a phase, and store all that it changed. Call `settle` first."""
         log = self.log
         log.undo.append(self.parts.trainer.checkpoint())
         log.set(last_phase=len(self.bandit.samples))
-        keys = self._keys
-        self._keys = None  # until the log has caught up with the bandit
+        self.is_whole = False  # until the log has caught up with the bandit
         try:
             phase = self.bandit.train()
         except Exception:  # the phase has undone itself, and the rewards that came before it stay
@@ -133,26 +130,25 @@ class Fit:
             log.put_phase(len(self.bandit.phases) - 1, phase)
             weights.store(self.parts.trainer, log)
             weights.store_embeddings(self.parts, log, self.bandit.samples)
-        self._keys = keys
+        self.is_whole = True
         self.refit()
         return phase and self.bandit.phases[-1]
 
-    def _learn(self, keys: Collection[int]) -> list[int]:
+    def _learn(self, keys: Collection[int]) -> None:
         new: dict[int, Any] = self._read(keys)
         with self._storing_the_schedule():
             self.bandit.learn(list(new.values()))
         phases = self.bandit.phases
         if phases and new:  # the last one's loss on later samples has moved
             self.log.put_phase(len(phases) - 1, phases[-1])
-        return list(new)
 
-    def _restore(self, keys: list[int] | None, written: set[int]) -> tuple[list[int], bool]:
+    def _restore(self, written: set[int], was_whole: bool) -> bool:
         log = self.log
         state = log.state
         parts = self.parts
         priors = self._priors()
-        if keys is not None and self._is_same_model(priors):
-            known: dict[int, Any] = dict(zip(keys, self.bandit.samples, strict=True))
+        if was_whole and self._is_same_model(priors):
+            known = {sample.key: sample for sample in self.bandit.samples}
             samples, changed = _revised(known, written, self._read(written))
         else:
             samples = self._read(range(1, self._sampled + 1))
@@ -160,7 +156,7 @@ class Fit:
         self.bandit.restore(parts, log, priors, list(samples.values()), changed)
         if parts.head.tuned_at != state["tuned"]:  # it has fewer rewards now
             log.set(tuned=parts.head.tuned_at)
-        return list(samples), changed != {}
+        return changed != {}
 
     def _is_same_model(self, priors: Floats) -> bool:
         """Whether the head that the bandit has can differ from the log only in some samples."""

@@ -60,8 +60,8 @@ class Calls:
                 commit(log)
             except BaseException as error:
                 self._in_call = False
-                if not isinstance(error, BanditError):  # Ctrl-C, or a crash
-                    fit.distrust()
+                if not isinstance(error, BanditError):
+                    fit.is_whole = False  # Ctrl-C or a crash may have stopped the head in its work
                 with suppress(Exception):  # the first error is the one to report
                     log.roll_back()
                     fit.refit()
