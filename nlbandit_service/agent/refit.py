@@ -28,25 +28,13 @@ BASIS = {"arms", "arrays", "phases", "last_phase", "tuned", "trainer", "parts"}
 
 
 class LoggedBandit(Bandit):
-    """A bandit that gets its arms and samples from a log, through `restore`."""
+    """A bandit that starts empty. `Fit` gives it its arms and samples from a log."""
 
     samples: list[Any]  # the log's lessons
 
     def __init__(self, parts: LiveParts) -> None:
         self.parts = parts
         self.rng = generator(parts.seed, "exploration")
-
-    def restore(
-        self, parts: LiveParts, log: Log, priors: Floats, samples: list[Any], changed: Changed
-    ) -> None:
-        self.parts = parts
-        self.descriptions = log.state["arms"]
-        self.priors = priors
-        self.samples = samples
-        self.phases = log.phases()
-        self.last_phase = log.state["last_phase"]
-        weights.resume(parts.trainer, log)
-        parts.head.refit(priors, self.arms, samples, log.state["tuned"], changed)
 
 
 class Fit:
@@ -144,18 +132,25 @@ class Fit:
 
     def _restore(self, written: set[int], was_whole: bool) -> bool:
         log = self.log
-        state = log.state
-        parts = self.parts
+        bandit = self.bandit
         priors = self._priors()
         if was_whole and self._is_same_model(priors):
-            known = {sample.key: sample for sample in self.bandit.samples}
+            known = {sample.key: sample for sample in bandit.samples}
             samples, changed = _revised(known, written, self._read(written))
         else:
             samples = self._read(range(1, self._sampled + 1))
             changed = None
-        self.bandit.restore(parts, log, priors, list(samples.values()), changed)
-        if parts.head.tuned_at != state["tuned"]:  # it has fewer rewards now
-            log.set(tuned=parts.head.tuned_at)
+        bandit.parts = self.parts
+        bandit.descriptions = log.state["arms"]
+        bandit.priors = priors
+        bandit.samples = list(samples.values())
+        bandit.phases = log.phases()
+        bandit.last_phase = log.state["last_phase"]
+        weights.resume(self.parts.trainer, log)
+        head = self.parts.head
+        head.refit(priors, bandit.arms, bandit.samples, log.state["tuned"], changed)
+        if head.tuned_at != log.state["tuned"]:  # it has fewer rewards now
+            log.set(tuned=head.tuned_at)
         return changed != {}
 
     def _is_same_model(self, priors: Floats) -> bool:
@@ -195,8 +190,8 @@ class Fit:
 
 def _revised(
     known: dict[int, Lesson], written: set[int], reread: dict[int, Lesson]
-) -> tuple[dict[int, Lesson], dict[int, Lesson | None] | None]:
-    """All samples by key, and how they differ from the known ones, as `restore` takes it."""
+) -> tuple[dict[int, Lesson], Changed]:
+    """All samples by key, and how they differ from the known ones, as the head takes it."""
     kept = {key: sample for key, sample in known.items() if key not in written}
     samples = dict(sorted((kept | reread).items()))
     for key, sample in reread.items():
