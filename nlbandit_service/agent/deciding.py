@@ -11,7 +11,7 @@ from nlbandit.protocols import Floats, Mask
 from nlbandit_service.agent import choices
 from nlbandit_service.agent.refit import Fit
 from nlbandit_service.judging import confidence
-from nlbandit_service.store.database import Entry, compact
+from nlbandit_service.store.database import Entry
 from nlbandit_service.store.ids import Id
 from nlbandit_service.store.log import Log
 
@@ -88,7 +88,7 @@ def decide(
             time=time.time(),
             mean=mean,
             ranking=np.argsort((prices - belief.mean)[allowed], kind="stable").tolist(),
-            embedding=compact(embedding),
+            embedding=embedding,
             lead=lead,
             confidence=own_confidence,
             sure=None if precision is None else is_sure,

@@ -12,7 +12,7 @@ import safetensors.torch
 from nlbandit.errors import BanditError
 from nlbandit.parts import building
 from nlbandit_service.store import storage, weights
-from nlbandit_service.store.database import Array, Entry, Lesson, compact
+from nlbandit_service.store.database import Array, Entry, Lesson
 from nlbandit_service.store.live_parts import LiveParts
 from nlbandit_service.store.log import Log
 
@@ -58,7 +58,7 @@ def complete(log: Log, encoder_folder: Path | None, parts: LiveParts) -> None:
     lessons = log.lessons()
     embeddings = parts.encoder.embed([lesson.text for lesson in lessons])
     for lesson, embedding in zip(lessons, embeddings, strict=True):
-        log.put_lesson(lesson, embedding=compact(embedding))
+        log.put_lesson(lesson, embedding=embedding)
     head = log.arrays("head/")
     log.set_arrays("head/", {})
     if head and not _was_fitted_to(head, embeddings, log):
@@ -70,8 +70,7 @@ def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None
     texts = old["texts"]
     unclaimed: dict[tuple[int, str, float], deque[int]] = defaultdict(deque)
     for text, rewards in old["samples"]:
-        number = log.count("sampled")
-        log.put_lesson(Lesson(number, texts[text], rewards, np.empty(0)))
+        number = log.add_lesson(Lesson(0, texts[text], rewards, np.empty(0)))
         # Without `one_right_arm`, rewards for several arms came from a label and no decision.
         if len(rewards) == 1 or old["config"]["one_right_arm"]:
             for arm, reward in rewards.items():

@@ -212,16 +212,17 @@ def uri(path: PurePath) -> str:
 
 
 def compact(embedding: Array) -> Array:
-    """A copy, in half the space if that loses nothing."""
+    """The same numbers, in half the space if that loses nothing."""
     with np.errstate(over="ignore"):
         single = embedding.astype(np.float32)
-    return single if (single == embedding).all() else embedding.copy()
+    return single if (single == embedding).all() else embedding
 
 
 def _pack(embedding: Array) -> bytes:
     """Little-endian floats, then one byte that gives their size."""
-    size = embedding.itemsize
-    return embedding.astype(f"<f{size}").tobytes() + bytes([size])
+    floats = compact(embedding)
+    size = floats.itemsize
+    return floats.astype(f"<f{size}").tobytes() + bytes([size])
 
 
 def _unpack(packed: bytes) -> Array:

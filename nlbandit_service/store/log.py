@@ -7,7 +7,7 @@ from typing import Any
 
 from nlbandit.errors import BanditError, warn
 from nlbandit.protocols import Phase
-from nlbandit_service.store.database import Array, Database, Entry, Lesson, compact
+from nlbandit_service.store.database import Array, Database, Entry, Lesson
 from nlbandit_service.store.ids import Id
 
 SMALL_ID = 1000  # an integer id below this is taken for a mere count, and no secret
@@ -119,7 +119,7 @@ class Log:
     def add_lesson(self, lesson: Lesson) -> int:
         """Returns its key."""
         key = self.count("sampled")
-        self.put_lesson(lesson, key=key, embedding=compact(lesson.embedding))
+        self.put_lesson(lesson, key=key)
         return key
 
     def put_lesson(self, lesson: Lesson, **changes: Any) -> None:

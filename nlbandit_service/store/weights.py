@@ -54,7 +54,7 @@ def store_embeddings(parts: LiveParts, log: Log, samples: Sequence[Any]) -> None
     log.set_arrays("description/", {})
     describe(parts, log)
     for lesson, sample in zip(log.lessons(), samples, strict=True):
-        log.put_lesson(lesson, embedding=compact(sample.embedding))
+        log.put_lesson(lesson, embedding=sample.embedding)
     # A reward that is still to come must meet the new embedding, so the old one goes.
     for entry in log.entries("embedding IS NOT NULL"):
         log.put_entry(entry, embedding=None)
