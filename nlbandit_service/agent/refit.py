@@ -117,7 +117,8 @@ class Fit:
         if phase:
             log.put_phase(len(self.bandit.phases) - 1, phase)
             weights.store(self.parts.trainer, log)
-            weights.store_embeddings(self.parts, log, self.bandit.samples)
+            embeddings = [sample.embedding for sample in self.bandit.samples]
+            weights.store_embeddings(self.parts, log, embeddings)
         self.is_whole = True
         self.refit()
         return phase and self.bandit.phases[-1]

@@ -133,7 +133,5 @@ def _replace(
         else:  # the log's weights and outputs belong to the old model
             log.set(trainer=None)
             log.set_arrays("", {})
-        samples = fit.bandit.samples
-        embeddings = fit.embed([sample.text for sample in samples])
-        pairs = zip(samples, embeddings, strict=True)
-        weights.store_embeddings(parts, log, [each._replace(embedding=z) for each, z in pairs])
+        texts = [sample.text for sample in fit.bandit.samples]
+        weights.store_embeddings(parts, log, fit.embed(texts))

@@ -41,7 +41,7 @@ def read(folder: Path, manifest: dict[str, Any]) -> tuple[Log, Path | None]:
     if old["training"]:
         outputs = dict(zip(old["outputs"], arrays["outputs"].tolist(), strict=True))
         log.set(trainer={"rng": old["training"], "outputs": outputs})
-    _read_history(log, old, arrays["held"])
+    _read_history(log, old)
     return log, None if "encoder" in old["own"] else version / "encoder"
 
 
@@ -54,18 +54,15 @@ def complete(log: Log, encoder_folder: Path | None, parts: LiveParts) -> None:
         if log.phases():
             log.set_arrays("model/", weights.as_arrays(parts.encoder.model.state_dict()))
     weights.load(parts.trainer, log)
-    weights.describe(parts, log)
-    lessons = log.lessons()
-    embeddings = parts.encoder.embed([lesson.text for lesson in lessons])
-    for lesson, embedding in zip(lessons, embeddings, strict=True):
-        log.put_lesson(lesson, embedding=embedding)
+    embeddings = parts.encoder.embed([lesson.text for lesson in log.lessons()])
+    weights.store_embeddings(parts, log, embeddings)
     head = log.arrays("head/")
     log.set_arrays("head/", {})
     if head and not _was_fitted_to(head, embeddings, log):
         raise BanditError(f"{weights.WRONG_ENCODER}.")
 
 
-def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None:
+def _read_history(log: Log, old: dict[str, Any]) -> None:
     """It did not say which sample came from which decision, but equal ones are interchangeable."""
     texts = old["texts"]
     unclaimed: dict[tuple[int, str, float], deque[int]] = defaultdict(deque)
@@ -77,7 +74,6 @@ def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None
                 unclaimed[text, arm, reward].append(number)
 
     offers = [log.offer_key(offer) for offer in old["offers"]]
-    held = dict(zip(old["held"], held_embeddings, strict=True))
     pending = set(old["pending"])
     claimed: set[int] = set()
     for id, text, offer, arm, probability, reward in old["decisions"]:
@@ -89,7 +85,7 @@ def _read_history(log: Log, old: dict[str, Any], held_embeddings: Array) -> None
         entry = Entry(
             log.count("decided"), id, texts[text], offers[offer], arm, probability, reward
         )
-        log.put_entry(entry, pending=id in pending, embedding=held.get(id), samples=taught)
+        log.put_entry(entry, pending=id in pending, samples=taught)
 
 
 def _was_fitted_to(head: dict[str, Array], embeddings: Array, log: Log) -> bool:

@@ -1,7 +1,7 @@
 """What the log holds of the encoder: its trained weights, and its embeddings."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -49,12 +49,12 @@ def load(trainer: TrainerAdapter, log: Log) -> None:
     trainer.part.pretrained = trainer.part.pretrained | tensors("pretrained/")
 
 
-def store_embeddings(parts: LiveParts, log: Log, samples: Sequence[Any]) -> None:
-    """After a change of the encoder. `samples` are the log's, with their new embeddings."""
+def store_embeddings(parts: LiveParts, log: Log, embeddings: Iterable[Array]) -> None:
+    """After a change of the encoder. `embeddings` are the new ones of the log's samples."""
     log.set_arrays("description/", {})
     describe(parts, log)
-    for lesson, sample in zip(log.lessons(), samples, strict=True):
-        log.put_lesson(lesson, embedding=sample.embedding)
+    for lesson, embedding in zip(log.lessons(), embeddings, strict=True):
+        log.put_lesson(lesson, embedding=embedding)
     # A reward that is still to come must meet the new embedding, so the old one goes.
     for entry in log.entries("embedding IS NOT NULL"):
         log.put_entry(entry, embedding=None)
