@@ -16,7 +16,7 @@ import numpy as np
 
 from nlbandit.config import Config, generator
 from nlbandit.errors import BanditError
-from nlbandit.protocols import Floats, Phase, Rewards
+from nlbandit.protocols import Floats, Phase
 from nlbandit.support.inputs import (
     Arms,
     as_arms,
@@ -35,7 +35,7 @@ from nlbandit_service.agent.refit import Fit
 from nlbandit_service.agent.transactions import Calls, atomic, commit
 from nlbandit_service.judging import scale, silence
 from nlbandit_service.store import storage, weights
-from nlbandit_service.store.database import Entry, Lesson
+from nlbandit_service.store.database import Lesson
 from nlbandit_service.store.ids import Id, as_ids, same_length
 from nlbandit_service.store.live_parts import LiveParts
 from nlbandit_service.store.log import Decision, Log
@@ -141,7 +141,7 @@ class NeuralLinear:
         if precision is not None:
             precision = choices.as_number(precision, "precision")
         requests = deciding.new_requests(log, ids, texts, allowed)
-        self._assume_silent_rewards()
+        feedback.assume_silent_rewards(self._fit)
         embeddings = self._fit.embed([request.text for request in requests])
         new = deciding.decide(self._fit, requests, embeddings, prices, precision)
         decisions = [log.decision(new.get(id) or log.find(id)) for id in ids]
@@ -163,23 +163,11 @@ class NeuralLinear:
         A reward is a number, or a dict of arm: number if several arms were shown. With `revise`,
         it replaces an earlier one as if it had been the reward all along, and None withdraws that.
         """
-        log = self._log
         ids = as_ids(id)
         is_one_dict = isinstance(reward, Mapping) and np.ndim(id) == 0  # type: ignore[arg-type]
         reported = [reward] if is_one_dict else as_list(reward)
         same_length(ids=ids, rewards=reported)
-        entries = [log.find(id) for id in ids]
-        has_repeats = len(set(ids)) < len(ids)
-        for found, value, embedding in zip(
-            entries, reported, self._embeddings_of(entries), strict=True
-        ):
-            entry = log.find(found.id) if has_repeats else found
-            if value is None and revise:
-                log.withdraw(entry._replace(pending=entry.pending or bool(entry.samples)))
-                continue
-            rewards = feedback.by_arm(self._fit.parts, log, entry, value)
-            if feedback.is_news(log, entry, rewards, revise):
-                self._record_reward(entry, embedding, rewards)
+        feedback.observe(self._fit, ids, reported, revise)
         self._digest(train)
 
     @atomic
@@ -193,11 +181,9 @@ class NeuralLinear:
         if not (isinstance(seconds, int | float | np.number) and seconds >= 0):
             raise BanditError(f"older_than takes seconds or a timedelta, not {older_than!r:.40}.")
         (reward,) = as_rewards([reward], self.config)
-        entries = self._log.entries(
-            "pending AND ifnull(time, 0) <= ?", time.time() - float(seconds)
-        )
-        for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
-            self._record_reward(entry, embedding, {entry.arm: reward}, assumed="overdue")
+        deadline = time.time() - float(seconds)
+        entries = self._log.entries("pending AND ifnull(time, 0) <= ?", deadline)
+        feedback.assume(self._fit, entries, reward, "overdue")
         self._digest(train)
         return [entry.id for entry in entries]
 
@@ -208,9 +194,11 @@ class NeuralLinear:
         arms = known_arms(arm, self._log.every_arm())
         same_length(ids=ids, arms=arms)
         right_arms = dict(zip(ids, arms, strict=True))
-        entries = map(self._log.find, right_arms)
-        changed = [entry for entry in entries if entry.right_arm != right_arms[entry.id]]
-        self._record_corrections([each._replace(right_arm=right_arms[each.id]) for each in changed])
+        changed = []
+        for entry in map(self._log.find, right_arms):
+            if entry.right_arm != right_arms[entry.id]:
+                changed.append(entry._replace(right_arm=right_arms[entry.id]))
+        feedback.correct(self._fit, changed)
         self._digest(train)
 
     @atomic
@@ -229,7 +217,7 @@ class NeuralLinear:
         coming = [(text, {arm: r}) for text, arm, r in zip(texts, arms, rewards, strict=True)]
         embeddings = self._fit.embed(texts, coming)
         for text, arm, reward, embedding in zip(texts, arms, rewards, embeddings, strict=True):
-            implied = feedback.implied(self._fit.parts, self._log, arm, reward)
+            implied = feedback.implied(self._fit, arm, reward)
             self._log.add_lesson(Lesson(0, text, implied, embedding, heard=reward))
         self._digest(train)
 
@@ -247,45 +235,6 @@ class NeuralLinear:
         """Do what `train=False` held back. With `force`, run a training phase in any case."""
         self._fit.settle()
         return self._fit.train() if force or self._fit.due() else None
-
-    def _record_reward(
-        self, entry: Entry, embedding: Floats, rewards: Rewards, assumed: str | None = None
-    ) -> None:
-        reward = rewards.get(entry.arm)
-        if reward is not None:
-            rewards = feedback.implied(self._fit.parts, self._log, entry.arm, reward) | rewards
-        heard = None if assumed == "silence" else reward
-        lesson = Lesson(0, entry.text, rewards, embedding, heard)
-        self._record(entry._replace(reward=reward, right_arm=None), [lesson], assumed)
-
-    def _record_corrections(self, entries: list[Entry]) -> None:
-        for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
-            lessons = feedback.of_correction(self._fit.parts, self._log, entry, embedding)
-            self._record(entry._replace(reward=lessons[0].rewards[entry.arm]), lessons)
-
-    def _record(self, entry: Entry, lessons: list[Lesson], assumed: str | None = None) -> None:
-        """Store what came of a decision. These lessons replace any that it has taught before."""
-        log = self._log
-        keys = []
-        for lesson, earlier in zip(lessons, log.lessons_of(entry), strict=False):
-            log.put_lesson(lesson, key=earlier.key, turn=entry.key)
-            keys.append(earlier.key)
-        log.drop_lessons(entry.samples[len(keys) :])
-        keys += [log.add_lesson(lesson._replace(turn=entry.key)) for lesson in lessons[len(keys) :]]
-        if entry.assumed or not entry.samples:  # a revision keeps the first reward's delay
-            entry = entry._replace(delay=log.state["decided"] - entry.key)
-        is_waiting = assumed == "silence"
-        log.put_entry(entry, samples=keys, embedding=None, pending=is_waiting, assumed=assumed)
-
-    def _assume_silent_rewards(self) -> None:
-        reward, silent, stride = silence.silent_decisions(self._log)
-        for entry in silent:
-            if entry.key % stride:
-                self._record(entry._replace(reward=reward), [], assumed="silence")
-        entries = [entry for entry in silent if entry.key % stride == 0]
-        for entry, embedding in zip(entries, self._embeddings_of(entries), strict=True):
-            self._record_reward(entry, embedding, {entry.arm: reward}, assumed="silence")
-        self._fit.refit()
 
     def _digest(self, train: bool) -> None:
         """What follows any change to the rewards."""
@@ -337,7 +286,7 @@ class NeuralLinear:
             refuse_look_alike_arms([new], set(self.arms) - {old})
         edits.rename(self._fit.parts, self._log, old, new)
         # A choice that was corrected from one of two merged arms to the other is now right.
-        self._record_corrections(self._log.entries("right_arm = arm AND arm = ?", new))
+        feedback.correct(self._fit, self._log.entries("right_arm = arm AND arm = ?", new))
         self._digest(train=False)
 
     @atomic
@@ -424,19 +373,12 @@ class NeuralLinear:
         if not (isinstance(n, int | np.integer) and n > 0):
             raise BanditError(f"n is a number of texts, from 1 up, not {n!r:.40}.")
         entry = self._log.find(*as_ids([id]))
-        return frames.explain(self._log, entry, self._embeddings_of([entry])[0], n)
+        return frames.explain(self._log, entry, self._fit.embeddings_of([entry])[0], n)
 
     @atomic
     def embed(self, texts: str | Iterable[str]) -> Floats:
         """One row per text, as the head sees it."""
         return self._fit.embed(as_texts(texts))
-
-    def _embeddings_of(self, entries: list[Entry]) -> list[Floats]:
-        """Those that the log holds are not made again."""
-        stored = [self._log.embedding(entry) for entry in entries]
-        missing = [entry.text for entry, row in zip(entries, stored, strict=True) if row is None]
-        fresh = iter(self._fit.embed(missing))
-        return [next(fresh) if row is None else row for row in stored]
 
     # Storing
 

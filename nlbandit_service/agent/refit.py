@@ -18,7 +18,7 @@ from nlbandit.head import prior_weights
 from nlbandit.parts.answers import has
 from nlbandit.protocols import Floats, Phase, Rewards
 from nlbandit_service.store import weights
-from nlbandit_service.store.database import Lesson
+from nlbandit_service.store.database import Entry, Lesson
 from nlbandit_service.store.live_parts import Changed, LiveParts
 from nlbandit_service.store.log import Log
 from nlbandit_service.text.cleaning import CleaningEncoder
@@ -77,6 +77,13 @@ class Fit:
             return encoder.embed(texts)
         finally:
             encoder.coming = ()
+
+    def embeddings_of(self, entries: list[Entry]) -> list[Floats]:
+        """Those that the log holds are not made again."""
+        stored = [self.log.embedding(entry) for entry in entries]
+        missing = [entry.text for entry, row in zip(entries, stored, strict=True) if row is None]
+        fresh = iter(self.embed(missing))
+        return [next(fresh) if row is None else row for row in stored]
 
     def forget(self, texts: Sequence[str]) -> None:
         """Have the encoder drop all that it has kept of these texts."""

@@ -113,8 +113,9 @@ class Log:
     def lessons(self, where: str = "1", *parameters: Any) -> list[Lesson]:
         return [Lesson(*row) for row in self.database.select("samples", where, *parameters)]
 
-    def lessons_of(self, entry: Entry) -> list[Lesson]:
-        return [lesson for key in entry.samples for lesson in self.lessons("key = ?", key)]
+    def first_lesson(self, entry: Entry) -> Lesson:
+        """The one that holds the chosen arm's reward."""
+        return self.lessons("key = ?", entry.samples[0])[0]
 
     def add_lesson(self, lesson: Lesson) -> int:
         """Returns its key."""
@@ -145,7 +146,7 @@ class Log:
         self.put_entry(entry, samples=(), embedding=embedding, **nothing)
 
     def embedding(self, entry: Entry) -> Array | None:
-        return self.lessons_of(entry)[0].embedding if entry.samples else entry.embedding
+        return self.first_lesson(entry).embedding if entry.samples else entry.embedding
 
     def every_arm(self) -> list[str]:
         """With the removed ones, for which feedback may still come."""
