@@ -61,8 +61,8 @@ def _part(role: str) -> Any:
     return property(get, set)
 
 
-def _new(arms: Arms, config: Any, seed: int | None, own: Mapping[str, Any]) -> restore.Restored:
-    """A new agent's parts, and its log."""
+def _new(arms: Arms, config: Any, seed: int | None, own: Mapping[str, Any]) -> Fit:
+    """A new agent's parts, fitted to its empty log."""
     config = as_config(DEFAULT_PRESET if config is None else config)
     descriptions = first_arms(arms, config)
     parts = LiveParts.new(config, seed, own)
@@ -78,7 +78,7 @@ def _new(arms: Arms, config: Any, seed: int | None, own: Mapping[str, Any]) -> r
         exploration=generator(parts.seed, "exploration").bit_generator.state,
     )
     weights.describe(parts, log)
-    return restore.Restored(parts, log)
+    return Fit(parts, log)
 
 
 class NeuralLinear:
@@ -99,16 +99,15 @@ class NeuralLinear:
 
     def __init__(
         self,
-        arms: Arms | restore.Restored,
+        arms: Arms | Fit,
         config: Config | str | None = None,
         seed: int | None = None,
         **own: Any,
     ) -> None:
         # `open` and `load` pass what they have read from a folder in place of the arms.
-        parts, log = arms if isinstance(arms, restore.Restored) else _new(arms, config, seed, own)
-        self._fit = Fit(parts, log)
+        self._fit = arms if isinstance(arms, Fit) else _new(arms, config, seed, own)
         self.bandit = self._fit.bandit
-        self._log = log
+        self._log = self._fit.log
         self._calls = Calls()
         self._folder_lock = ExitStack()
 
@@ -400,10 +399,11 @@ class NeuralLinear:
         with storage.taking_turns(path, writing=True), ExitStack() as held:
             held.enter_context(storage.only_writer(path))
             if arms is None or storage.holds_agent(path):
-                request = restore.Request(arms, config, seed)
                 stored = formats.read(path, in_place=True)
                 held.callback(stored.log.database.close)  # which undoes what is not committed
-                agent = cls(restore.restore(path, stored, own, device, request))
+                asked = restore.check_request(path, stored.log, arms, config, seed)
+                parts = restore.restore(stored, own, device, asked)
+                agent = cls(Fit(parts, stored.log))
             else:
                 config = as_config(config or DEFAULT_PRESET)
                 agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
@@ -415,10 +415,9 @@ class NeuralLinear:
     def load(cls, folder: Folder, *, device: str | None = None, **own: Any) -> Self:
         """A stored agent, in memory. Your own parts are code, and not stored: pass them again."""
         with storage.taking_turns(Path(folder)):
-            stored = restore.restore(
-                Path(folder), formats.read(Path(folder)), own, device, restore.Request()
-            )
-        return cls(stored)
+            stored = formats.read(Path(folder))
+            parts = restore.restore(stored, own, device)
+        return cls(Fit(parts, stored.log))
 
     @atomic
     def save(self, folder: Folder) -> None:

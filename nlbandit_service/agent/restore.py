@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,37 +24,39 @@ from nlbandit_service.text.extras import saved_in, transformer_configs
 PROBED = 500  # the latest texts, among which the longest is embedded again to check an encoder
 
 
-class Request(NamedTuple):
-    """What the caller of `open` expects the stored agent to have."""
-
-    arms: Arms | None = None
-    config: Config | str | None = None
-    seed: int | None = None
-
-
-class Restored(NamedTuple):
-    parts: LiveParts
-    log: Log
+def check_request(
+    folder: Path, log: Log, arms: Arms | None, config: Config | str | None, seed: int | None
+) -> Config | None:
+    """Raise if `open` was asked for another agent than the stored one. Returns the asked config."""
+    stored = log.state
+    its_config = Config(**stored["config"])
+    # "auto" improves from release to release, and an agent keeps the settings that it has stored.
+    is_its_auto = config == its_config.name == "auto"
+    asked = None if config is None or is_its_auto else as_config(config)
+    changes = []
+    if asked:
+        changes += _changes_of_config(stored["config"], asked)
+        if seed is None and asked.seed not in (its_config.seed, stored["seed"]):
+            seed = asked.seed
+    if seed not in (None, stored["seed"]):
+        changes.append(f"seed was {stored['seed']}, is {seed}")
+    if arms is not None:
+        changes += _changes_of_arms(stored["arms"], arms, asked or its_config)
+    if changes:
+        raise BanditError(
+            f"The agent in {folder} differs from the one you asked for: {'; '.join(changes)}. "
+            "Open it without arms and config. You can then assign `agent.arms` or `agent.config`."
+        )
+    return asked
 
 
 def restore(
-    folder: Path,
-    stored: formats.Stored,
-    own: Mapping[str, Any],
-    device: str | None,
-    request: Request,
-) -> Restored:
-    """`own` holds the parts that the caller has passed, by role."""
+    stored: formats.Stored, own: Mapping[str, Any], device: str | None, asked: Config | None = None
+) -> LiveParts:
+    """`own` holds the parts that the caller has passed, by role, and `asked` the config."""
     log = stored.log
     seed = log.state["seed"]
-    config = Config(**log.state["config"])
-    # "auto" improves from release to release, and an agent keeps the settings that it has stored.
-    is_its_auto = request.config == config.name == "auto"
-    if is_its_auto:
-        request = request._replace(config=None)
-    if request.config is not None:
-        config = as_config(request.config)
-    _check_request(folder, log, request, config)
+    config = asked or Config(**log.state["config"])
     config = config.filled_from(log.state["config"])  # so that it keeps its embeddings
     if device:
         config = config.replace(device=device)
@@ -63,9 +65,7 @@ def restore(
     recorded = [
         role for role in PARTS if role in log.state["parts"] or own_part(getattr(config, role))
     ]
-    built = {
-        role: _build_again(role, log, config, request) for role in recorded if role not in given
-    }
+    built = {role: _build_again(role, log, config, asked) for role in recorded if role not in given}
     if "encoder" not in given:
         built["encoder"] = _stored_encoder(stored, config)
     # Own code may have been edited since it was stored, so its records are made anew.
@@ -84,7 +84,7 @@ def restore(
         if "encoder" in given and not _embeds_as_logged(parts, log):
             raise BanditError(f"{weights.WRONG_ENCODER}: it embeds the same texts differently.")
         on_error.pop_all()
-    return Restored(parts, log)
+    return parts
 
 
 def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
@@ -97,7 +97,7 @@ def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
     return building.build("encoder", saved_in(folder, its_config, transformer_configs(its_config)))
 
 
-def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
+def _build_again(role: str, log: Log, config: Config, asked: Config | None) -> Any:
     """A part, other than the encoder, that is not the config's built-in one, and was not passed."""
     keys = _stored_keys(log, role)
     if keys.get(role) in PARTS[role]:  # a built-in one, with a config of its own
@@ -107,7 +107,7 @@ def _build_again(role: str, log: Log, config: Config, request: Request) -> Any:
     is_the_named = named and (not record or record["name"] == named[1])
     was_replaced = role in log.state.get("replaced", [])
     # Only the caller's own config may name code to import, never the stored one.
-    if request.config and is_the_named and not was_replaced:
+    if asked and is_the_named and not was_replaced:
         seed = log.state["seed"] if log.state.get("parts_get_seeds") else None
         return building.build(role, config, seed)
     raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")
@@ -138,25 +138,6 @@ def _embeds_as_logged(parts: LiveParts, log: Log) -> bool:
     rounding = 2e-3 if parts.config.dtype == "float32" else 0.1  # between machines
     distances = np.linalg.norm(found - logged, axis=1)
     return bool((distances <= rounding * np.linalg.norm(logged, axis=1)).all())
-
-
-def _check_request(folder: Path, log: Log, request: Request, config: Config) -> None:
-    stored = log.state
-    seed = request.seed
-    changes = []
-    if request.config is not None:
-        changes += _changes_of_config(stored["config"], config)
-        if seed is None and config.seed not in (stored["config"]["seed"], stored["seed"]):
-            seed = config.seed
-    if seed not in (None, stored["seed"]):
-        changes.append(f"seed was {stored['seed']}, is {seed}")
-    if request.arms is not None:
-        changes += _changes_of_arms(stored["arms"], request.arms, config)
-    if changes:
-        raise BanditError(
-            f"The agent in {folder} differs from the one you asked for: {'; '.join(changes)}. "
-            "Open it without arms and config. You can then assign `agent.arms` or `agent.config`."
-        )
 
 
 def _changes_of_config(stored: dict[str, Any], config: Config) -> list[str]:
