@@ -313,7 +313,7 @@ class NeuralLinear:
             replacing.replace_part(self._fit, role, part)
         self._fit.settle()
         if self._folder and self.encoder is not encoder:
-            storage.write_encoder(self._folder, self._log, self._storable_encoder())
+            storage.write_encoder(self._folder, self._log, self.encoder)
             commit(self._log)
             storage.tidy(self._folder, self._log)
 
@@ -407,7 +407,7 @@ class NeuralLinear:
             else:
                 config = as_config(config or DEFAULT_PRESET)
                 agent = cls(arms, config.replace(device=device) if device else config, seed, **own)
-            storage.move_log_to(path, agent._log, agent._storable_encoder())
+            storage.move_log_to(path, agent._log, agent.encoder)
             agent._folder_lock = held.pop_all()
         return agent
 
@@ -429,7 +429,7 @@ class NeuralLinear:
         with storage.taking_turns(path, writing=True), storage.only_writer(path):
             if replaces_agent:
                 formats.read(path)  # a damaged one may be worth something, so it is not replaced
-            storage.write(path, self._log, self._storable_encoder())
+            storage.write(path, self._log, self.encoder)
 
     def close(self) -> None:
         """Let go of an opened folder, so that another may open it. The agent can still be read."""
@@ -453,7 +453,3 @@ class NeuralLinear:
         """Where the agent is open."""
         path = self._log.database.path
         return Path(path).parent if path else None
-
-    def _storable_encoder(self) -> Any:
-        is_ours = hasattr(self.encoder, "save") and not replacing.is_own(self._log, "encoder")
-        return self.encoder if is_ours else None

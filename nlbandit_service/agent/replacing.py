@@ -15,7 +15,6 @@ from nlbandit.support.inputs import as_rewards
 from nlbandit_service.agent import edits
 from nlbandit_service.agent.refit import Fit
 from nlbandit_service.store import storage, weights
-from nlbandit_service.store.log import Log
 from nlbandit_service.text.extras import MAIN, saved_in, transformer_configs
 
 
@@ -32,7 +31,7 @@ def replace_config(fit: Fit, config: Config) -> None:
         changed.add("dtype")  # or any other key of the encoder, which is made anew
     built = {}
     for role in building.ROLES:
-        is_own_object = is_own(log, role) and not own_part(building.kind_of(role, old))
+        is_own_object = log.is_own(role) and not own_part(building.kind_of(role, old))
         deciding_keys = {role} & PARTS.keys() if is_own_object else keys_of(role)
         if changed & deciding_keys:
             built[role] = _build(fit, role, config)
@@ -50,12 +49,6 @@ def replace_part(fit: Fit, role: str, part: Any) -> None:
     new = {role: part} | as_given({role: part}, config, fit.parts.seed)
     _replace(fit, config, new, {role: records.record_of(role, new[role], config)})
     fit.log.set(replaced=sorted({role, *fit.log.state.get("replaced", [])}))
-
-
-def is_own(log: Log, role: str) -> bool:
-    """Whether this part is the user's own code, which cannot be stored."""
-    record = log.state["parts"].get(role)
-    return record is not None and "config" not in record
 
 
 def _check_applies(fit: Fit, config: Config) -> None:

@@ -15,7 +15,6 @@ from nlbandit.parts.answers import has
 from nlbandit.parts.assembly import as_given
 from nlbandit.support.inputs import Arms, as_arms, as_config
 from nlbandit_service import formats
-from nlbandit_service.agent.replacing import is_own
 from nlbandit_service.store import storage, weights
 from nlbandit_service.store.live_parts import LiveParts
 from nlbandit_service.store.log import Log
@@ -89,7 +88,7 @@ def restore(
 
 def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
     folder = stored.encoder_folder
-    if not folder or (is_own(stored.log, "encoder") and not folder.exists()):
+    if not folder or (stored.log.is_own("encoder") and not folder.exists()):
         raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")
     with storage.errors(folder.parent, "read"):
         stored.verify_encoder(folder)

@@ -152,6 +152,11 @@ class Log:
         """With the removed ones, for which feedback may still come."""
         return [*self.state["arms"], *self.state["removed"]]
 
+    def is_own(self, role: str) -> bool:
+        """Whether this part is the user's own code, which cannot be stored."""
+        record = self.state["parts"].get(role)
+        return record is not None and "config" not in record
+
     def offer(self, key: int) -> list[str]:
         """A list of allowed arms. It names an arm twice if two have since been merged."""
         ((_, arms),) = self.database.select("offers", "key = ?", key)

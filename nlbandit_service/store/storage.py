@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from pathlib import Path, PurePath
 from typing import Any
@@ -103,7 +103,7 @@ def in_place(folder: Path) -> Database:
 
 
 def write(folder: Path, log: Log, encoder: Any) -> None:
-    """Replace the folder's agent in one step. `encoder` is None if it is the user's own."""
+    """Replace the folder's agent in one step."""
     with errors(folder, "save"):
         if not (folder / MANIFEST).exists():
             (folder / UNFINISHED).touch()
@@ -149,8 +149,11 @@ def new_encoder_name() -> str:
 
 def write_encoder(folder: Path, log: Log, encoder: Any) -> None:
     """Trained weights are in the log, so an encoder is written to each folder only once."""
+    if log.is_own("encoder") or not hasattr(encoder, "save"):
+        return
     target = folder / log.state["encoder"]
-    if encoder is None or _is_intact(target):
+    with suppress(AgentFailed):  # unless it is missing or damaged, it stays
+        verify(target)
         return
     with errors(folder, "save"):
         shutil.rmtree(target, ignore_errors=True)
@@ -210,11 +213,3 @@ def _checked(log: Database, path: PurePath | None, tables: Iterable[str] = TABLE
         log.close()
         raise damaged(path, "a row has changed, or a table is missing")
     return log
-
-
-def _is_intact(encoder: Path) -> bool:
-    try:
-        verify(encoder)
-    except AgentFailed:
-        return False
-    return True
