@@ -36,7 +36,8 @@ def replace_config(fit: Fit, config: Config) -> None:
         if changed & deciding_keys:
             built[role] = _build(fit, role, config)
     new_records = {role: records.record_of(role, None, config) for role in built}
-    _replace(fit, config, built, new_records, is_same_model=config.encoder == _models(fit).encoder)
+    is_same_model = config.encoder == log.config_of("encoder", old).encoder
+    _replace(fit, config, built, new_records, is_same_model)
     log.set(replaced=[role for role in log.state.get("replaced", []) if role not in built])
 
     arms = log.state["arms"]
@@ -75,19 +76,13 @@ def _check_applies(fit: Fit, config: Config) -> None:
         pick_device(config.device)
 
 
-def _models(fit: Fit) -> Config:
-    """The config of the present encoder, which may be a built-in one with keys of its own."""
-    keys = fit.parts.records.get("encoder", {}).get("config", {})
-    return fit.parts.config.model_copy(update=keys)
-
-
 def _build(fit: Fit, role: str, config: Config) -> Any:
     """A new encoder starts from the present one's weights, wherever its model stays the same."""
     if role == "trainer":
         return None  # the parts make the config's, if the encoder can be trained
     if role != "encoder":
         return building.build(role, config, fit.parts.seed)
-    old = transformer_configs(_models(fit))
+    old = transformer_configs(fit.log.config_of("encoder", fit.parts.config))
     new = transformer_configs(config)
     kept = [view for view in new if view in old and _can_serve(old[view], new[view])]
     is_trained = config.encoder == old[MAIN].encoder and fit.log.arrays("model/")

@@ -68,7 +68,7 @@ def restore(
     if "encoder" not in given:
         built["encoder"] = _stored_encoder(stored, config)
     # Own code may have been edited since it was stored, so its records are made anew.
-    kept = {role: log.state["parts"][role] for role in built if _stored_keys(log, role)}
+    kept = {role: log.state["parts"][role] for role in built if log.keys_of(role)}
     log.set(parts=records.identify(config, given) | kept)
     parts = LiveParts(config, seed, built | given)
     parts.records = log.state["parts"]
@@ -92,15 +92,14 @@ def _stored_encoder(stored: formats.Stored, config: Config) -> Any:
         raise BanditError("This agent's encoder was your own. Pass it again, as encoder=...")
     with storage.errors(folder.parent, "read"):
         stored.verify_encoder(folder)
-    its_config = _with_keys(config, _stored_keys(stored.log, "encoder"))
+    its_config = stored.log.config_of("encoder", config)
     return building.build("encoder", saved_in(folder, its_config, transformer_configs(its_config)))
 
 
 def _build_again(role: str, log: Log, config: Config, asked: Config | None) -> Any:
     """A part, other than the encoder, that is not the config's built-in one, and was not passed."""
-    keys = _stored_keys(log, role)
-    if keys.get(role) in PARTS[role]:  # a built-in one, with a config of its own
-        return building.build(role, _with_keys(config, keys))
+    if log.keys_of(role).get(role) in PARTS[role]:  # a built-in one, with a config of its own
+        return building.build(role, log.config_of(role, config))
     named = own_part(getattr(config, role))
     record = log.state["parts"].get(role)
     is_the_named = named and (not record or record["name"] == named[1])
@@ -110,17 +109,6 @@ def _build_again(role: str, log: Log, config: Config, asked: Config | None) -> A
         seed = log.state["seed"] if log.state.get("parts_get_seeds") else None
         return building.build(role, config, seed)
     raise BanditError(f"This agent's {role} was your own. Pass it again, as {role}=...")
-
-
-def _stored_keys(log: Log, role: str) -> dict[str, Any]:
-    """The keys of a built-in part that had a config of its own."""
-    return dict(log.state["parts"].get(role, {}).get("config", {}))
-
-
-def _with_keys(config: Config, keys: dict[str, Any]) -> Config:
-    """Unchecked: a part reads its own keys alone, and they need not suit the agent's others."""
-    tuples = {key: tuple(value) for key, value in keys.items() if isinstance(value, list)}
-    return config.model_copy(update=keys | tuples)
 
 
 def _embeds_as_logged(parts: LiveParts, log: Log) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from nlbandit.config import Config
 from nlbandit.errors import BanditError, warn
 from nlbandit.protocols import Phase
 from nlbandit_service.store.database import Array, Database, Entry, Lesson
@@ -156,6 +157,16 @@ class Log:
         """Whether this part is the user's own code, which cannot be stored."""
         record = self.state["parts"].get(role)
         return record is not None and "config" not in record
+
+    def keys_of(self, role: str) -> dict[str, Any]:
+        """The keys of a built-in part that has a config of its own."""
+        return self.state["parts"].get(role, {}).get("config", {})
+
+    def config_of(self, role: str, config: Config) -> Config:
+        """The config with those keys. It is unchecked, since they need not suit its others."""
+        keys = self.keys_of(role)
+        tuples = {key: tuple(value) for key, value in keys.items() if isinstance(value, list)}
+        return config.model_copy(update=keys | tuples)
 
     def offer(self, key: int) -> list[str]:
         """A list of allowed arms. It names an arm twice if two have since been merged."""
