@@ -22,7 +22,7 @@ def read_history(folder: Path) -> Log:
     """Only what `history` needs."""
     if storage.manifest(folder)["format"] < storage.FORMAT:
         return read(folder).log
-    return Log(storage.read_database(folder, storage.history_alone))
+    return Log(storage.read_database(folder, ["state", "offers", "entries"]))
 
 
 def read(folder: Path, in_place: bool = False) -> Stored:
@@ -42,7 +42,7 @@ def read(folder: Path, in_place: bool = False) -> Stored:
         log = Log(storage.in_place(folder))
         log.begin()
     else:
-        log = Log(storage.read_database(folder, storage.whole))
+        log = Log(storage.read_database(folder))
     name = log.state.get("encoder")
     # The columns tell the format, since a kill may come between writing the log and the manifest.
     if not _has_columns(log, "samples", Lesson):

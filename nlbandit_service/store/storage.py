@@ -6,10 +6,10 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from copy import deepcopy
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from nlbandit.errors import AgentFailed, BanditError
@@ -69,31 +69,29 @@ def taking_turns(folder: Path, writing: bool = False) -> AbstractContextManager[
     return lock(folder, busy, TURN, database.WAIT) if waits else nullcontext()
 
 
-def read_database(folder: Path, read: Callable[[Database], Database]) -> Database:
-    """A checked copy in memory, whatever a writer does meanwhile. It changes no file."""
+def read_database(folder: Path, tables: Iterable[str] = TABLES) -> Database:
+    """A checked copy in memory, whatever a writer does meanwhile. It changes no file.
+
+    A copy of only some `tables` leaves out their embeddings.
+    """
+
+    def read(path: Path, mode: str) -> Database:
+        with closing(Database(path, mode)) as on_disk:
+            if tables is TABLES:
+                return _checked(on_disk.copy_to(Database()), path)
+            return _checked(on_disk, path, tables).without_embeddings(tables)
+
     path = _log_file(folder)
     try:
-        with closing(Database(path, "ro")) as on_disk:
-            return read(on_disk)
-    except AgentFailed as error:
+        return read(path, "ro")
+    except AgentFailed:
         # After a kill SQLite may have to write before it can read, so it gets a copy.
         with errors(folder, "read"), tempfile.TemporaryDirectory() as scratch:
             for file in folder.glob(f"{LOG}*"):
                 shutil.copyfile(file, Path(scratch, file.name))
-            try:
-                with closing(Database(Path(scratch, LOG), "rw")) as on_disk:
-                    return read(on_disk)
-            except AgentFailed:
-                raise error from None
-
-
-def whole(on_disk: Database) -> Database:
-    return _checked(on_disk.copy_to(Database()), on_disk.path)
-
-
-def history_alone(on_disk: Database) -> Database:
-    tables = ["state", "offers", "entries"]
-    return _checked(on_disk, on_disk.path, tables).without_embeddings(tables)
+            with suppress(AgentFailed):  # the first error is the one to report
+                return read(Path(scratch, LOG), "rw")
+        raise
 
 
 def in_place(folder: Path) -> Database:
@@ -208,7 +206,7 @@ def _log_file(folder: Path) -> Path:
     return path
 
 
-def _checked(log: Database, path: PurePath | None, tables: Iterable[str] = TABLES) -> Database:
+def _checked(log: Database, path: Path, tables: Iterable[str] = TABLES) -> Database:
     if not log.is_intact(tables):
         log.close()
         raise damaged(path, "a row has changed, or a table is missing")
