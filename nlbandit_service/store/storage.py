@@ -38,22 +38,22 @@ def holds_agent(folder: Path) -> bool:
 
 def manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
-    if not (path.exists() or (folder / LOG).exists()):
-        raise BanditError(f"There is no saved agent in {folder}: {MANIFEST} is missing.")
     if not path.exists():
-        raise damaged(folder, f"{MANIFEST} is missing")
+        if (folder / LOG).exists():
+            raise damaged(folder, f"{MANIFEST} is missing")
+        raise BanditError(f"There is no saved agent in {folder}: {MANIFEST} is missing.")
     with errors(folder, "read"):
-        content = path.read_bytes()
-    try:
-        match json.loads(content):
-            case {"format": int(newer)} if newer > FORMAT:
-                raise damaged(path, f"its format is {newer}, so it may be from a newer nlbandit")
-            case {"format": 1, "state": str(), "sha256": {"state.json": _}} as found:
-                return dict(found)
-            case {"format": int()} as found if len(found) == 1 and found["format"] > 1:
-                return dict(found)
-    except (json.JSONDecodeError, UnicodeError) as error:
-        raise damaged(path, error) from None
+        try:
+            found = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise damaged(path, error) from None
+    match found:
+        case {"format": int(newer)} if newer > FORMAT:
+            raise damaged(path, f"its format is {newer}, so it may be from a newer nlbandit")
+        case {"format": 1, "state": str(), "sha256": {"state.json": _}}:
+            return found
+        case {"format": int(number)} if number > 1 and len(found) == 1:
+            return found
     raise damaged(path, "it holds something else")
 
 
