@@ -90,7 +90,7 @@ def check_repeat(log: Log, earlier: Entry, text: str, allowed: Iterable[str] | N
         raise BanditError(f"The id {earlier.id!r} is taken by another decision.")
     if allowed is None:
         return
-    added = log.state.get("added", {})
+    added = log.state["added"]
     unchanged = {arm for arm in log.state["arms"] if added.get(arm, 0) < earlier.key}
     if unchanged.intersection(map(str, allowed)) != unchanged.intersection(
         log.offer(earlier.offer)

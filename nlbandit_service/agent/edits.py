@@ -40,7 +40,7 @@ def set_arms(parts: LiveParts, log: Log, descriptions: dict[str, str]) -> None:
     state = log.state
     # After how many decisions an arm came tells whether a request that is sent again has changed.
     added = dict.fromkeys(descriptions.keys() - state["arms"].keys(), state["decided"])
-    log.set(added=state.get("added", {}) | added)
+    log.set(added=state["added"] | added)
     every_arm = log.every_arm()
     log.set(arms=descriptions, removed=[arm for arm in every_arm if arm not in descriptions])
     weights.describe(parts, log)

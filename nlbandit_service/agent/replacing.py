@@ -38,7 +38,7 @@ def replace_config(fit: Fit, config: Config) -> None:
     new_records = {role: records.record_of(role, None, config) for role in built}
     is_same_model = config.encoder == log.config_of("encoder", old).encoder
     _replace(fit, config, built, new_records, is_same_model)
-    log.set(replaced=[role for role in log.state.get("replaced", []) if role not in built])
+    log.set(replaced=[role for role in log.state["replaced"] if role not in built])
 
     arms = log.state["arms"]
     described = [arm for arm in arms if config.describe(arm) != old.describe(arm)]
@@ -49,7 +49,7 @@ def replace_part(fit: Fit, role: str, part: Any) -> None:
     config = fit.parts.config
     new = {role: part} | as_given({role: part}, config, fit.parts.seed)
     _replace(fit, config, new, {role: records.record_of(role, new[role], config)})
-    fit.log.set(replaced=sorted({role, *fit.log.state.get("replaced", [])}))
+    fit.log.set(replaced=sorted({role, *fit.log.state["replaced"]}))
 
 
 def _check_applies(fit: Fit, config: Config) -> None:

@@ -103,7 +103,7 @@ def _build_again(role: str, log: Log, config: Config, asked: Config | None) -> A
     named = own_part(getattr(config, role))
     record = log.state["parts"].get(role)
     is_the_named = named and (not record or record["name"] == named[1])
-    was_replaced = role in log.state.get("replaced", [])
+    was_replaced = role in log.state["replaced"]
     # Only the caller's own config may name code to import, never the stored one.
     if asked and is_the_named and not was_replaced:
         seed = log.state["seed"] if log.state.get("parts_get_seeds") else None

@@ -19,7 +19,11 @@ NEW_STATE = {
     "tuned": 0,  # how many rewards the head's settings rest on
     "tunings": [],
     "removed": [],
+    "added": {},  # by arm, how many decisions were made before it came
+    "replaced": [],  # the roles of the parts that were assigned later
+    "skipped_to": 0,  # where the search for a free id goes on
     "retired": [],  # small forgotten ids, which are not to be handed out
+    "retired_lengths": [],  # how many digits the large ones had
     "scale": [0.0, 1.0],  # a bad reward and a good one
 }
 
@@ -202,10 +206,10 @@ class Log:
     def fresh_ids(self, count: int) -> list[Id]:
         """Numbers that no decision has, or had before it was forgotten."""
         ids: list[Id] = []
-        number = max(self.state["decided"], self.state.get("skipped_to", 0))
+        number = max(self.state["decided"], self.state["skipped_to"])
         while len(ids) < count:
             number += 1
-            if len(str(number)) in self.state.get("retired_lengths", []):
+            if len(str(number)) in self.state["retired_lengths"]:
                 number = 10 ** len(str(number)) - 1
             elif number not in self.state["retired"] and not self.has(number):
                 ids.append(number)
@@ -219,12 +223,12 @@ class Log:
         A large id may be a secret, such as a phone number. So only its length is kept, and no
         number of that length is handed out.
         """
-        counted_to = max(self.state["decided"], self.state.get("skipped_to", 0))
+        counted_to = max(self.state["decided"], self.state["skipped_to"])
         numbers = [id for id in [*self.state["retired"], *ids] if isinstance(id, int)]
         ahead = [number for number in numbers if number > counted_to]
         lengths = {len(str(number)) for number in ahead if number >= SMALL_ID}
         self.set(retired=[number for number in ahead if number < SMALL_ID])
-        self.set(retired_lengths=sorted(lengths.union(self.state.get("retired_lengths", []))))
+        self.set(retired_lengths=sorted(lengths.union(self.state["retired_lengths"])))
 
     def decision(self, entry: Entry) -> Decision:
         """The decision as it was made, without what came of it."""
