@@ -7,6 +7,7 @@ see what has been written, and refit what that touches.
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -190,7 +191,9 @@ class Fit:
         """A schedule that watches has a memory, which is stored, and undone with the call."""
         schedule = self.parts.schedule
         if schedule.watches:
-            self.log.undo.append(self.parts.schedule_checkpoint())
+            attributes = getattr(schedule.part, "__dict__", {})
+            before = {name: copy(attributes[name]) for name in attributes}
+            self.log.undo.append(partial(attributes.update, before))
         yield
         if schedule.watches:
             self.log.set(schedule=self.parts.schedule_memory())

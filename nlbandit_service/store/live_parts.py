@@ -1,9 +1,7 @@
 """What a live agent needs of its parts beyond a study: to revise, to replace and to resume them."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from copy import copy
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -107,11 +105,6 @@ class LiveParts(Parts):
         for row, belief, mask in zip(table, beliefs, masks, strict=True):
             row[mask] = self.policy.chances(belief.among(mask), len(self.head.samples))
         return table
-
-    def schedule_checkpoint(self) -> Callable[[], None]:
-        """A function that puts the schedule's attributes back as they are now."""
-        attributes = getattr(self.schedule.part, "__dict__", {})
-        return partial(attributes.update, {name: copy(attributes[name]) for name in attributes})
 
     def schedule_memory(self) -> Any:
         """What is to be stored of the schedule, as JSON values, or None."""
