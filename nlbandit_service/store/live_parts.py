@@ -23,11 +23,11 @@ class RevisingHead(HeadAdapter):
 
     def reset(self, priors: Floats, arms: Sequence[str]) -> None:
         super().reset(priors, arms)
-        self._index([])
+        self.by_arm: dict[str, list[Any]] = {arm: [] for arm in arms}
 
     def update(self, samples: Sequence[Any]) -> None:
         super().update(samples)
-        self._index(samples, self.by_arm)
+        self._index(samples)
 
     def refit(
         self,
@@ -42,6 +42,7 @@ class RevisingHead(HeadAdapter):
         if is_revised:
             self.samples = list(samples)
             self.n_rewards = sum(len(sample.rewards) for sample in samples)
+            self.by_arm = {arm: [] for arm in arms}
             self._index(samples)
         else:
             self.reset(priors, arms)
@@ -50,12 +51,10 @@ class RevisingHead(HeadAdapter):
             # It gets back the settings that it had, if it still has rewards enough.
             self._tune_at(min(tuned_at, self._tuning_point()))
         if changed and is_revised and not self.tuned_at:
-            self.refit(
-                priors, arms, samples, 0, None
-            )  # only a reset brings back its first settings
+            self.reset(priors, arms)  # only a reset brings back its first settings
+            self.update(samples)
 
-    def _index(self, samples: Sequence[Any], earlier: dict[str, list[Any]] | None = None) -> None:
-        self.by_arm = earlier or {arm: [] for arm in self.arms}
+    def _index(self, samples: Sequence[Any]) -> None:
         for sample in samples:
             for arm in sample.rewards:
                 self.by_arm[arm].append(sample)
