@@ -23,7 +23,7 @@ def allowed_per_text(allowed: Allowed, texts: Sequence[str], arms: Collection[st
     """`allowed` is one list of arms for all texts, or a list for each. None means every arm."""
     if allowed is None:
         return [None] * len(texts)
-    is_table = getattr(allowed, "ndim", 1) == 2 and isinstance(allowed, np.ndarray)
+    is_table = isinstance(allowed, np.ndarray) and allowed.ndim == 2
     given = list(allowed) if is_table else as_list(allowed, ordered=False)
     is_list = [_is_list(item, arms) for item in given]
     if not any(is_list):

@@ -26,7 +26,7 @@ def forget(log: Log, ids: Collection[Id], texts: Collection[str]) -> set[str]:
         log.database.run("DELETE FROM entries WHERE key = ?", entry.key)
     if keys:
         _drop_figures_from(log, keys)
-        log.drop_lessons(list(keys))
+        log.drop_lessons(keys)
     dropped = {*texts, *(entry.text for entry in entries)}
     if dropped:
         log.retire(entry.id for entry in entries)

@@ -23,7 +23,7 @@ class LivePlayer(Player):
         self._waiting.append((decision.id, right_arm))
         noted = ("probability", "mean", "confidence")
         self.notes.append({name: getattr(decision, name) for name in noted})
-        return str(decision.arm)
+        return decision.arm
 
     def update(self, text: str, arm: str, reward: float, train: bool) -> None:
         """Rewards come in the order of their decisions."""
@@ -34,4 +34,4 @@ class LivePlayer(Player):
             self._agent.correct(id, right_arm, train=train)
 
     def tunings(self) -> list[dict[str, float]]:
-        return list(self._agent.tunings)
+        return self._agent.tunings

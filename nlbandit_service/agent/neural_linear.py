@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from datetime import timedelta
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -52,13 +53,10 @@ Reward = float | Mapping[str, float] | None
 def _part(role: str) -> Any:
     """A property for the bandit's config or one of its parts. Assigning it is a call like any."""
 
-    def get(agent: "NeuralLinear") -> Any:
-        return getattr(agent.bandit, role)
-
-    def set(agent: "NeuralLinear", part: Any) -> None:
+    def assign(agent: "NeuralLinear", part: Any) -> None:
         agent._replace(role, part)
 
-    return property(get, set)
+    return property(attrgetter(f"bandit.{role}"), assign)
 
 
 def _new(arms: Arms, config: Any, seed: int | None, own: Mapping[str, Any]) -> Fit:

@@ -1,7 +1,7 @@
 """The log: the decisions that an agent made, and the samples that its head is a fit to."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -99,7 +99,7 @@ class Log:
     def count(self, counter: str) -> int:
         """Add one to a counter in the state, and return it."""
         self.set(**{counter: self.state[counter] + 1})
-        return int(self.state[counter])
+        return self.state[counter]
 
     def entries(self, where: str = "1", *parameters: Any) -> list[Entry]:
         return [Entry(*row) for row in self.database.select("entries", where, *parameters)]
@@ -133,7 +133,7 @@ class Log:
         self._note(lesson.key)
         self.database.put("samples", lesson)
 
-    def drop_lessons(self, keys: Sequence[int]) -> None:
+    def drop_lessons(self, keys: Collection[int]) -> None:
         if not keys:
             return
         first_keys = "SELECT key FROM samples ORDER BY key LIMIT ?"
@@ -175,16 +175,15 @@ class Log:
     def offer(self, key: int) -> list[str]:
         """A list of allowed arms. It names an arm twice if two have since been merged."""
         ((_, arms),) = self.database.select("offers", "key = ?", key)
-        return list(arms)
+        return arms
 
     def offer_key(self, arms: Sequence[str]) -> int:
         """Decisions with the same allowed arms share one row of `offers`."""
-        found = self.database.run("SELECT key FROM offers WHERE arms = ?", json.dumps(arms))
-        if found:
-            return int(found[0][0])
+        for (key,) in self.database.run("SELECT key FROM offers WHERE arms = ?", json.dumps(arms)):
+            return key
         ((key,),) = self.database.run("SELECT count(*) + 1 FROM offers")
         self.database.put("offers", [key, arms])
-        return int(key)
+        return key
 
     def arrays(self, prefix: str) -> dict[str, Array]:
         rows = self.database.select("arrays", "key GLOB ?", f"{prefix}*")
