@@ -1,4 +1,4 @@
-"""From a text's embedding to a decision in the log."""
+"""From a request to a decision in the log."""
 
 import time
 from itertools import compress
@@ -42,16 +42,13 @@ def new_requests(
 
 
 def decide(
-    fit: Fit,
-    requests: list[Request],
-    embeddings: Floats,
-    prices: Floats,
-    precision: float | None,
+    fit: Fit, requests: list[Request], prices: Floats, precision: float | None
 ) -> dict[Id, Entry]:
     log = fit.log
     parts = fit.parts
     arms = fit.bandit.arms
     n_samples = len(fit.bandit.samples)
+    embeddings = fit.embed([request.text for request in requests])
     entries = {}
     calibration = confidence.calibration(log)
     if precision and calibration and precision > max(calibration.highest, 1):

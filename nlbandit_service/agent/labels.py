@@ -20,7 +20,6 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
 
     # A file may be sorted by label. A checksum shuffles it, the same way however it was sorted.
     pairs = sorted(zip(texts, labels, strict=True), key=lambda pair: zlib.crc32(pair[0].encode()))
-    texts = [text for text, _ in pairs]
     coming = [(text, {label: 1.0}) for text, label in pairs]
     lessons: list[Lesson] = []
     good = fit.log.state["scale"][1]
@@ -28,8 +27,9 @@ def learn(fit: Fit, texts: list[str], labels: list[str], may_tune: bool) -> None
     # With `disable=None`, the bar shows only on a terminal or in a notebook.
     with tqdm(total=2 * len(pairs), desc="Learning labels", delay=3, disable=None) as bar:
         for start in range(0, len(pairs), PIECE):
-            embeddings = fit.embed(texts[start : start + PIECE], coming)
-            for (text, label), z in zip(pairs[start:], embeddings, strict=False):
+            piece = pairs[start : start + PIECE]
+            embeddings = fit.embed([text for text, _ in piece], coming)
+            for (text, label), z in zip(piece, embeddings, strict=True):
                 lessons.append(Lesson(0, text, {label: good}, z, is_verdict=True))
             bar.update(len(embeddings))
 

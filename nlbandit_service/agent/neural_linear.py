@@ -139,8 +139,7 @@ class NeuralLinear:
             precision = choices.as_number(precision, "precision")
         requests = deciding.new_requests(log, ids, texts, allowed)
         feedback.assume_silent_rewards(self._fit)
-        embeddings = self._fit.embed([request.text for request in requests])
-        new = deciding.decide(self._fit, requests, embeddings, prices, precision)
+        new = deciding.decide(self._fit, requests, prices, precision)
         decisions = [log.decision(new.get(id) or log.find(id)) for id in ids]
         return decisions[0] if isinstance(text, str) else decisions
 
