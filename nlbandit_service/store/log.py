@@ -37,18 +37,16 @@ class Decision:
     allowed: tuple[str, ...]
     arm: str
     probability: float  # the chance that the policy had of picking `arm`
-    reward: float | None = None
     time: float | None = field(default=None, compare=False)  # seconds since 1970, UTC
     mean: float | None = None  # the chosen arm's expected reward
     ranking: tuple[str, ...] = ()  # the allowed arms, highest expected reward less cost first
-    right_arm: str | None = None
     lead: float | None = None  # of `mean` over the best other arm's, allowed or not
     confidence: float | None = None  # what decisions like this one have earned
     sure: bool | None = None  # None if no precision was asked for
     cost: float = 0.0  # the chosen arm's
 
 
-AS_STORED = {each.name for each in fields(Decision)} - {"allowed", "ranking", "reward", "right_arm"}
+AS_STORED = {each.name for each in fields(Decision)} - {"allowed", "ranking"}
 
 
 class Log:
