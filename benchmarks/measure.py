@@ -38,7 +38,8 @@ def study(*arguments: str, threads: int | None = None) -> tuple[float, float, fl
     process = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            jobs = [child.memory_info().rss for child in process.children()]
+            # A job runs in a kernel, which is a child of one of the command's workers.
+            jobs = [child.memory_info().rss for child in process.children(recursive=True)]
             job = max([job, *jobs])
             total = max(total, process.memory_info().rss + sum(jobs))
         time.sleep(0.25)
