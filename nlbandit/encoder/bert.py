@@ -1,6 +1,7 @@
 """A shortcut through BERT: the outputs and gradients of `transformers`, with less work."""
 
 import math
+import os
 from typing import Any
 
 import torch
@@ -14,6 +15,10 @@ _CPU: Any = getattr(torch.cpu, "get_capabilities", dict)()
 _IS_INTEL = "Intel" in _CPU.get("cpu_name", "")
 # Token counts are rounded up to this, so that shapes repeat: oneDNN compiles a kernel for each.
 TOKEN_STEP = 32
+# oneDNN keeps its last 1,024 kernels, and so does torch. On a long stream that takes up to a
+# gigabyte more than 64 do, and is no faster. Each reads its setting when it is first used.
+for setting in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(setting, "64")
 
 
 def has_shortcut(model: Any) -> bool:
