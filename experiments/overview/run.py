@@ -1,13 +1,12 @@
 """Draw the README's figure from the published runs: `make overview`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import pandas as pd
 from matplotlib.axes import Axes
 
 from nlbandit import load_runs, plots
-from nlbandit.results.stats import by_name, interval
 
 FIGURES = Path(__file__).parents[2] / "figures"
 WINDOW = 1000  # texts
@@ -22,16 +21,15 @@ PANELS = {
 
 
 def draw(ax: Axes, folder: str, names: list[str]) -> None:
-    runs = by_name(load_runs(FIGURES / folder))
-    for name, (schedule, label) in zip(names, SCHEDULES.items(), strict=True):
-        regret = pd.DataFrame({run.seed: run.steps.regret for run in runs[name]})
-        recent = regret.rolling(WINDOW).mean().dropna()
-        mean, low, high = interval(recent.T)
-        colour = plots.colour(schedule)
-        ax.plot(recent.index + 1, mean, color=colour, label=label, linewidth=1.4)
-        ax.fill_between(recent.index + 1, low, high, color=colour, alpha=0.15, linewidth=0)
-    ax.set(xlabel=f"Texts seen ({regret.shape[1]} seeds, 95% bands)", xlim=(0, len(regret)))
-    ax.set_ylim(bottom=0)
+    # A line's colour follows from its name, so the runs are named after their schedules.
+    schedule_of = dict(zip(names, SCHEDULES, strict=True))
+    chosen = [run for run in load_runs(FIGURES / folder) if run.name in names]
+    runs = [replace(run, name=schedule_of[run.name]) for run in chosen]
+    plots.regret(runs, ax, labels=SCHEDULES, window=WINDOW)
+    ax.get_legend().remove()  # one serves all panels
+    n_seeds = len({run.seed for run in runs})
+    ax.set(xlabel=f"Texts seen ({n_seeds} seeds, 95% bands)", ylabel="")
+    ax.set(xlim=(0, len(runs[0].steps)), ylim=(0, None))
 
 
 def main() -> None:
