@@ -16,7 +16,7 @@ import pooch
 
 from nlbandit import Config, load_stream
 from nlbandit.data import Dataset, Stream, draw_stream, load_dataset
-from nlbandit.support.files import cache_folder
+from nlbandit.support.files import cache_folder, write_whole
 
 # Chen, Jiang, Lin, Kwok and Zhang, "RouterDC" (NeurIPS 2024). The files state no licence, so they
 # are downloaded and never committed.
@@ -86,6 +86,11 @@ def regrouped(teams: np.ndarray, source: str) -> Dataset:
     """Banking77, with topic i of the sorted names sent to team `teams[i]`."""
     team = dict(zip(sorted(topics().arms), teams, strict=True))
     return Dataset(topics().texts, [f"team {team[label]}" for label in topics().labels], source)
+
+
+def dealt(n_teams: int = TEAMS, source: str = "teams") -> Dataset:
+    """Banking77, with its topics dealt out to the teams like cards."""
+    return regrouped(np.arange(77) % n_teams, source)
 
 
 def endings() -> Dataset:
@@ -226,7 +231,7 @@ def stream(task: str, seed: int, split: str = "report", **keys: int) -> Stream:
             data = Dataset.from_table(data.texts, table, data.source)
         return draw_stream(data, Config(dataset=task, split="all"), seed)
     if task == "teams":
-        return draw_stream(regrouped(np.arange(77) % TEAMS, task), config, seed)
+        return draw_stream(dealt(), config, seed)
     if task == "uneven":  # 20 teams, of one topic to a dozen
         sizes = [12, 10, 8, 7, 6, 5, 4, 4, 3, 3, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1]
         teams = np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes))
@@ -234,17 +239,15 @@ def stream(task: str, seed: int, split: str = "report", **keys: int) -> Stream:
     return draw_stream(topics(), config, seed)
 
 
+def write_csv(path: Path, texts: list[str], labels: list[str]) -> None:
+    table = pd.DataFrame({"text": texts, "label": labels})
+    write_whole(path, table.to_csv(index=False).encode())
+
+
 def write(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    tasks = {
-        "endings": endings(),
-        "teams": regrouped(np.arange(77) % TEAMS, "teams"),
-        "desks": desks(),
-        "four_teams": regrouped(np.arange(77) % 4, "teams"),
-    }
+    tasks = {"endings": endings(), "teams": dealt(), "desks": desks(), "four_teams": dealt(4)}
     for name, data in tasks.items():
-        table = pd.DataFrame({"text": data.texts, "label": data.labels})
-        table.to_csv(folder / f"{name}.csv", index=False)
+        write_csv(folder / f"{name}.csv", data.texts, data.labels)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import os
 
-import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT
@@ -71,7 +70,7 @@ def test_each_memory_is_the_best_of_its_tuning():
 @pytest.mark.skipif("NLBANDIT_DATA" not in os.environ, reason="needs Banking77")
 def test_no_topic_comes_both_before_and_after_the_new_topics():
     topics = tasks.topics()
-    teams = tasks.regrouped(np.arange(77) % 4, "teams")
+    teams = tasks.dealt(4)
     texts = [text.strip() for text in teams.texts]
     change = f"{EXPERIMENTS}/shift/world.py:new_topics"
     config = Config(dataset="teams", split="report", change_at=2500, change=change)

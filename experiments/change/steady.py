@@ -44,7 +44,7 @@ def tickets(stream: str, seed: int, split: str) -> tuple[list[str], list[str], C
         data, encoder = endings(split)
         pool = data.ids("all")
     else:
-        teams = tasks.regrouped(np.arange(77) % n_arms, stream)
+        teams = tasks.dealt(n_arms, stream)
         data = tasks.topics() if n_arms == 77 else teams
         encoder = auto.encoder_of("auto", "topics", split)
         pool = np.array(tasks.stream("topics", 0, split).ids)

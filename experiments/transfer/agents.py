@@ -4,15 +4,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import nlbandit
-from experiments.tasks import TEAMS, endings, regrouped
+from experiments.tasks import dealt, endings, write_csv
 from experiments.transfer.last_layer import FrozenLayers, LastLayer
 from nlbandit import Bandit, Config, load_stream, simulate
 from nlbandit.results import Run
-from nlbandit.support.files import write_whole
 
 HERE = Path(__file__).parent
 DATA = Path("figures/local/transfer/data")
@@ -34,12 +32,10 @@ def dataset(task: str) -> str:
     """The task's `dataset`. The reviews are cut in the file, so that `auto` reads no more."""
     if task == "topics":
         return "banking77"
-    data = endings() if task == "imdb" else regrouped(np.arange(77) % TEAMS, "teams")
-    table = pd.DataFrame({"text": data.texts, "label": data.labels})
-    if task == "imdb":
-        table = table.tail(REVIEWS)
+    data = endings() if task == "imdb" else dealt()
+    kept = slice(-REVIEWS if task == "imdb" else 0, None)
     path = DATA / f"{task}.csv"
-    write_whole(path, table.to_csv(index=False).encode())
+    write_csv(path, data.texts[kept], data.labels[kept])
     return path.as_posix()
 
 
